@@ -1,0 +1,43 @@
+import functools
+from pathlib import Path
+
+import pytest
+
+import quadrants as qd
+
+# Best first, each with the /proc/cpuinfo flags that it needs.
+CPU_TARGETS = {
+    "avx512": {"avx512f", "avx512bw", "avx512dq", "avx512vl"},
+    "avx2": {"avx2", "fma"},
+    "sse": {"sse2"},
+}
+CPU_LANES = (1, 4, 8, 16, 32)
+CPU_VARIANTS = [pytest.param((target, None), id=target) for target in CPU_TARGETS]
+CPU_VARIANTS += [pytest.param((None, lanes), id=f"lanes{lanes}") for lanes in CPU_LANES]
+
+
+@functools.cache
+def host_targets():
+    flags = set(Path("/proc/cpuinfo").read_text().split())
+    return [target for target, needed in CPU_TARGETS.items() if needed <= flags]
+
+
+@pytest.fixture(params=CPU_VARIANTS)
+def cpu_variant(request, monkeypatch):
+    """Initialise the CPU for each target at its default lanes, and for the host's best target at each lane count.
+
+    The value is `(target, lanes)`, where `lanes` is None for the default.
+    """
+    target, lanes = request.param
+    target = target or host_targets()[0]
+    if target not in host_targets():
+        pytest.skip(f"this processor lacks {target}")
+    monkeypatch.delenv("QD_ARCH", raising=False)
+    monkeypatch.setenv("QD_CPU_TARGET", target)
+    if lanes is None:
+        monkeypatch.delenv("QD_CPU_LANES", raising=False)
+    else:
+        monkeypatch.setenv("QD_CPU_LANES", str(lanes))
+    qd.init(arch=qd.cpu)
+    yield target, lanes
+    qd.reset()
