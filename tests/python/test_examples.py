@@ -1,0 +1,116 @@
+"""Runs each example as a user would, at a tiny size, and checks its picture and its physics."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+Image = pytest.importorskip("PIL.Image")
+ImageSequence = pytest.importorskip("PIL.ImageSequence")
+pytest.importorskip("tqdm")
+
+EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
+
+
+def launch(folder: Path, name: str, options: str) -> subprocess.CompletedProcess[str]:
+    command = [sys.executable, str(EXAMPLES / f"{name}.py"), *options.split()]
+    return subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=300)
+
+
+def run(folder: Path, name: str, options: str) -> str:
+    """Returns what the example printed."""
+    process = launch(folder, name, options)
+    assert process.returncode == 0, process.stderr
+    assert "100%" in process.stderr, "no progress bar"
+    return process.stdout
+
+
+def read_frames(path: Path) -> np.ndarray:
+    """Returns RGB values indexed [frame, row, column, channel]."""
+    with Image.open(path) as picture:
+        return np.array([np.asarray(frame.convert("RGB")) for frame in ImageSequence.Iterator(picture)], dtype=int)
+
+
+def centroid(mask: np.ndarray) -> np.ndarray:
+    """Returns (x, y) as fractions of the picture, with y pointing up."""
+    assert mask.any()
+    row, column = (np.argwhere(mask).mean(axis=0) + 0.5) / mask.shape
+    return np.array([column, 1 - row])
+
+
+def reported(output: str, label: str) -> list[float]:
+    (line,) = (line for line in output.splitlines() if line.startswith(label))
+    return [float(number) for number in re.findall(r"-?\d+\.\d+", line)]
+
+
+def test_mpm_water_spreads_while_jelly_and_snow_fall(tmp_path: Path) -> None:
+    run(tmp_path, "mpm", "--grid 32 --size 96 --frames 30")
+    frames = read_frames(tmp_path / "output/mpm.gif")
+    assert frames.shape == (30, 96, 192, 3)
+    red, _, blue = np.moveaxis(frames, -1, 0)
+    water, jelly, snow = blue > red + 100, red > blue + 60, frames.min(axis=-1) > 190
+
+    assert centroid(water[-1])[0] > centroid(water[0])[0] + 0.1
+    for material in (water, jelly, snow):
+        assert centroid(material[-1])[1] < centroid(material[0])[1] - 0.1
+    for material in (water, jelly):
+        assert material[-1].sum() == pytest.approx(material[0].sum(), rel=0.2)
+
+    # The jelly touches nothing at first, so its second difference in height is gravity's.
+    heights = [centroid(jelly[frame])[1] for frame in (0, 4, 8)]
+    assert np.diff(heights, 2)[0] / (4 * 0.024) ** 2 == pytest.approx(-9.8, rel=0.1)
+
+
+def test_nbody_galaxies_approach_and_conserve_energy(tmp_path: Path) -> None:
+    output = run(tmp_path, "nbody", "--bodies 200 --size 96 --frames 25")
+    start, end = reported(output, "Energy")
+    assert start < 0
+    assert end == pytest.approx(start, rel=2e-3)
+
+    frames = read_frames(tmp_path / "output/nbody.gif")
+    assert frames.shape == (25, 96, 96, 3)
+    warmth = frames[..., 0] - frames[..., 2]
+    first, last = (np.linalg.norm(centroid(warmth[k] > 30) - centroid(warmth[k] < -30)) for k in (0, -1))
+    assert last < 0.75 * first
+
+
+def test_stable_fluid_carries_dye_inwards_and_removes_divergence(tmp_path: Path) -> None:
+    output = run(tmp_path, "stable_fluid", "--size 64 --frames 20")
+    before, after = reported(output, "Divergence")
+    assert after < 0.25 * before
+
+    dyed = read_frames(tmp_path / "output/stable_fluid.gif").max(axis=-1) > 100
+    assert dyed.shape == (20, 64, 64)
+    assert dyed[-1].sum() > 5 * dyed[0].sum() > 0
+    assert not dyed[0, 20:44, 20:44].any()
+    assert dyed[-1, 20:44, 20:44].any()
+
+
+def test_path_tracer_shows_each_material(tmp_path: Path) -> None:
+    run(tmp_path, "path_tracer", "--size 72 --samples 64 --output pictures/spheres.png")
+    (picture,) = read_frames(tmp_path / "pictures/spheres.png")
+    assert picture.shape == (72, 128, 3)
+
+    def patch(row: int, column: int) -> np.ndarray:
+        return picture[row - 2 : row + 3, column - 2 : column + 3].mean(axis=(0, 1))
+
+    sky, matte, gold, glass = patch(3, 64), patch(28, 28), patch(40, 104), patch(41, 64)
+    assert sky[2] > sky[0] + 10
+    assert matte[0] > 2 * matte[1:].max()
+    assert gold[0] > gold[1] > gold[2]
+    # A glass ball turns the scene upside down, so its lower half shows the sky.
+    assert glass == pytest.approx(sky, abs=25)
+    assert glass[2] > glass[0] + 10
+    light_tile, dark_tile = patch(69, 54), patch(69, 74)
+    assert abs(light_tile - dark_tile).min() > 50
+
+
+@pytest.mark.parametrize("options", ["--output picture.jpg", "--frames 0", "--grid 4"])
+def test_bad_options_are_refused(tmp_path: Path, options: str) -> None:
+    process = launch(tmp_path, "mpm", options)
+    assert process.returncode == 2
+    assert options.split()[0] in process.stderr.splitlines()[-1]
+    assert not list(tmp_path.iterdir())
