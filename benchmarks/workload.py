@@ -1,0 +1,82 @@
+"""What a workload is. Each file in `workloads/` defines one, as `WORKLOAD`.
+
+Workload files import Quadrants and Numba inside their functions, because each process has only one of them.
+"""
+
+import enum
+import importlib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+
+class Kind(enum.Enum):
+    """Decides how a workload is timed and which target applies to it."""
+
+    COMPUTE = enum.auto()
+    MEMORY = enum.auto()
+    CALL = enum.auto()
+    FIRST_CALL = enum.auto()
+
+
+@dataclass(frozen=True)
+class Case:
+    """One implementation of a workload at one size. Only `run` is timed."""
+
+    run: Callable[[], object]
+    result: Callable[[], Any]
+    reset: Callable[[], object] = lambda: None  # Restores the state that `run` advances.
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    """Elements may differ by `error` times the largest reference magnitude, and a fraction `outliers` by more."""
+
+    error: float
+    outliers: float = 0.0
+
+    def violation(self, actual: np.ndarray, reference: np.ndarray) -> str | None:
+        if actual.shape != reference.shape:
+            return f"shapes {actual.shape} and {reference.shape} differ"
+        if not (np.isfinite(actual).all() and np.isfinite(reference).all()):
+            return "a result is not finite"
+        difference = np.abs(actual.astype(np.float64) - reference)
+        limit = self.error * np.abs(reference).max()
+        fraction = np.mean(difference > limit)
+        if fraction > self.outliers:
+            return f"{fraction:.3%} of elements differ by over {limit:.3g}, the worst by {difference.max():.3g}"
+        return None
+
+
+@dataclass(frozen=True)
+class Workload:
+    kind: Kind
+    sizes: Mapping[str, int]
+    unit: str  # Describes a size, which replaces each {n}.
+    tolerance: Tolerance
+    quadrants: Callable[[int], Case]  # Takes a size, after `qd.init`.
+    numba: Callable[[int, bool], Case]  # Takes a size, and whether to use threads.
+
+
+def names() -> list[str]:
+    return sorted(path.stem for path in Path(__file__).with_name("workloads").glob("[!_]*.py"))
+
+
+def load(name: str) -> Workload:
+    return importlib.import_module(f"workloads.{name}").WORKLOAD
+
+
+def njit(parallel: bool = False) -> Callable[[Callable[..., Any]], Any]:
+    """Numba's decorator, with upstream's default of fast math. Python's error model would block vectorised division."""
+    import numba
+
+    return numba.njit(parallel=parallel, fastmath=True, error_model="numpy")
+
+
+def uniform(low: float, high: float, shape: int | tuple[int, ...], seed: int = 0) -> np.ndarray:
+    """Random f32 input that is the same in every process."""
+    # Unlike Generator's, RandomState's stream is the same in every NumPy version.
+    return np.random.RandomState(seed).uniform(low, high, shape).astype(np.float32)

@@ -1,0 +1,1 @@
+"""One workload a file; `run.py` finds them by listing this folder."""
