@@ -1,15 +1,19 @@
 import functools
+import os
 from pathlib import Path
 
 import pytest
 
 import quadrants as qd
 
+# Check the IR after every pass, and the LLVM module, in all tests.
+os.environ["QD_VERIFY"] = "1"
+
 # Best first, each with the /proc/cpuinfo flags that it needs.
 CPU_TARGETS = {
     "avx512": {"avx512f", "avx512bw", "avx512dq", "avx512vl"},
     "avx2": {"avx2", "fma"},
-    "sse": {"sse2"},
+    "sse": {"sse4_2", "popcnt"},
 }
 CPU_LANES = (1, 4, 8, 16, 32)
 CPU_VARIANTS = [pytest.param((target, None), id=target) for target in CPU_TARGETS]

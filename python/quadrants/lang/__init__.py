@@ -1,0 +1,1 @@
+"""The user-facing side of the language."""

@@ -1,0 +1,69 @@
+"""The language's operators on Python numbers and NumPy arrays."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from quadrants.types.scalars import DataType, is_real, resolve, u1
+
+
+def _bits(x: Any) -> int:
+    return int(x) % 2 ** _width()
+
+
+def _width() -> int:
+    return 8 * resolve(int).numpy.itemsize
+
+
+def _round(x: Any) -> Any:
+    whole = np.trunc(x)
+    return np.where(np.abs(x - whole) >= 0.5, whole + np.sign(x), whole)
+
+
+def _truncated_quotient(a: Any, b: Any) -> Any:
+    return a / b if np.result_type(a, b).kind == "f" else (a - np.fmod(a, b)) // b
+
+
+OPERATIONS: dict[str, Callable[..., Any]] = {
+    **{name: getattr(operator, name) for name in "add sub mul mod pow xor neg abs matmul lt le gt ge eq ne".split()},
+    **{name: getattr(np, name) for name in "sin cos tan tanh exp log log2 sqrt floor ceil minimum maximum".split()},
+    "div": operator.truediv,
+    "floor_div": operator.floordiv,
+    "shl": operator.lshift,
+    "shr": operator.rshift,
+    "and": operator.and_,
+    "or": operator.or_,
+    "not": operator.invert,
+    "quot": _truncated_quotient,
+    "rem": np.fmod,
+    "asin": np.arcsin,
+    "acos": np.arccos,
+    "atan2": np.arctan2,
+    "rsqrt": lambda x: 1 / np.sqrt(x),
+    "round": _round,
+    "min": np.fmin,
+    "max": np.fmax,
+    "select": np.where,
+    "logical_not": np.logical_not,
+    "logical_and": lambda a, b: np.where(a, b, a),
+    "logical_or": lambda a, b: np.where(a, a, b),
+    "bit_shr": np.vectorize(lambda x, count: _bits(x) >> count if count else x),
+    "popcnt": np.vectorize(lambda x: _bits(x).bit_count()),
+    "clz": np.vectorize(lambda x: _width() - _bits(x).bit_length()),
+    "ffs": np.vectorize(lambda x: (int(x) & -int(x)).bit_length()),
+}
+
+
+def cast(values: Any, dtype: DataType) -> np.ndarray:
+    """Convert as kernels do: a float saturates, with NaN giving 0, and an integer wraps."""
+    array = np.asarray(values)
+    with np.errstate(all="ignore"):
+        if array.dtype.kind != "f" or is_real(dtype) or dtype is u1:
+            return array.astype(dtype.numpy)
+        limits = np.iinfo(dtype.numpy)
+        inside = np.maximum(np.where(np.isnan(array), 0, array), limits.min).astype(dtype.numpy)
+        return np.where(array >= limits.max, dtype.numpy.type(limits.max), inside)

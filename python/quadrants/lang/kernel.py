@@ -1,0 +1,110 @@
+"""`@qd.kernel`. A warm call stays in native code; this is what happens when no specialisation fits."""
+
+from __future__ import annotations
+
+import functools
+import os
+import sys
+import threading
+import warnings
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+from quadrants import _core
+from quadrants.lang import state
+from quadrants.lang.exception import QuadrantsSyntaxError
+from quadrants.tracer.entry import Specialization, check_signature, trace_kernel
+from quadrants.tracer.source import Source
+
+# Specialisations that differ only in captured values, and in all. Past these, the oldest is dropped.
+MAX_STALE = 8
+MAX_SPECIALIZATIONS = 4096
+
+_tracing = threading.RLock()
+os.register_at_fork(before=_tracing.acquire, after_in_parent=_tracing.release, after_in_child=_tracing.release)
+
+
+class Kernel(_core.Launcher):
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._source = Source(function)
+        check_signature(self._source)
+        super().__init__(tuple(map(sys.intern, self._source.names)), self._source.function.__defaults__ or ())
+        self._specializations: list[Specialization] = []
+        self._warned = False
+        functools.update_wrapper(self, function)
+
+    def __repr__(self) -> str:
+        return f"<kernel {self._source.name}>"
+
+    @property
+    def grad(self) -> Any:
+        raise NotImplementedError("gradients are not implemented yet")
+
+    def _call_by_name(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self(*self._source.bind(args, kwargs))
+
+    def _specialize(self, arguments: tuple[Any, ...]) -> Specialization:
+        if state.thread.trace is not None:
+            raise QuadrantsSyntaxError("a kernel cannot be called from inside a kernel; make it a @qd.func")
+        program = state.require_program()
+        with _tracing:
+            stale = []
+            for known in self._specializations:
+                failed = known.plan.mismatch(arguments)
+                if failed < 0:
+                    return known  # Another thread has just made it.
+                if not known.steps[failed].is_argument:
+                    stale.append((known, known.steps[failed].name))
+            made = trace_kernel(self._source, arguments, program)
+            if len(stale) >= MAX_STALE:
+                self._warn_of_recompiling(stale[-1][1])
+                self._drop(stale[0][0])
+            made.when_outlived(functools.partial(_drop_from, weakref.ref(self)))
+            self._set([*self._specializations[1 - MAX_SPECIALIZATIONS :], made])
+            program.resources.add(self)
+            return made
+
+    def _warn_of_recompiling(self, name: str) -> None:
+        if not self._warned:
+            self._warned = True
+            message = (
+                f"the kernel {self._source.name} is compiled again whenever '{name}' changes; pass it as an argument"
+            )
+            warnings.warn(message, RuntimeWarning, stacklevel=3)
+
+    def _set(self, specializations: list[Specialization]) -> None:
+        # The collector can retire one at any moment, from any thread. A retired plan never matches, so a race is benign.
+        self._specializations = [each for each in specializations if not each.plan.is_retired]
+        self._install(self._specializations)
+
+    def _drop(self, dropped: Specialization) -> None:
+        dropped.plan.retire()
+        self._set(self._specializations)
+
+    def _release(self) -> None:
+        for each in self._specializations:
+            each.plan.retire()
+        self._set([])
+
+
+def _drop_from(kernel: weakref.ref[Kernel], specialization: Specialization) -> None:
+    if (owner := kernel()) is not None:
+        owner._drop(specialization)
+
+
+def kernel(
+    function: Callable[..., Any] | None = None,
+    *,
+    fastcache: bool = False,
+    graph: bool = False,
+    gpu_graph: bool = False,
+    checkpoints: bool = False,
+) -> Any:
+    """Make a function run on the device. Its outermost `for` loops are parallel.
+
+    `fastcache` and `graph` never change results, and have no effect here.
+    """
+    if checkpoints:
+        raise NotImplementedError("checkpoints are not implemented yet")
+    return kernel if function is None else Kernel(function)

@@ -1,0 +1,188 @@
+"""`qd.Vector` and `qd.Matrix`: constructors inside a kernel, and NumPy-backed values on the host."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from quadrants.lang import expr, host_math, state
+from quadrants.lang.exception import QuadrantsCompilationError, QuadrantsTypeError
+from quadrants.lang.expr import Expr
+from quadrants.lang.operand import Operand
+from quadrants.types.matrices import MatrixType
+from quadrants.types.scalars import resolve
+
+
+class Matrix(Operand):
+    __slots__ = ("entries",)
+    entries: np.ndarray
+
+    def __new__(cls, rows: Any, dt: Any = None) -> Any:
+        if not isinstance(rows, Iterable):
+            raise QuadrantsTypeError(f"{cls.__name__} needs a list of entries or rows, not {type(rows).__name__}")
+        return build(*expr.shape_and_entries(list(rows)), dt)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return from_numpy, (self.entries.copy(),)
+
+    def get_shape(self) -> tuple[int, ...]:
+        return self.entries.shape
+
+    def to_numpy(self) -> np.ndarray:
+        return self.entries.copy()
+
+    def to_list(self) -> list[Any]:
+        return self.entries.tolist()
+
+    tolist = to_list
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.asarray(self.entries, dtype) if copy is False else np.array(self.entries, dtype)
+
+    def __repr__(self) -> str:
+        return str(self.entries)
+
+    def __bool__(self) -> bool:
+        return bool(self.entries)
+
+    def cast(self, dtype: Any) -> Any:
+        return build(self.get_shape(), self.entries.ravel().tolist(), dtype)
+
+    def fill(self, value: Any) -> None:
+        self[...] = value
+
+    def __getitem__(self, key: Any) -> Any:
+        return expr.to_expr(self)[key] if expr.has_runtime_value(key) else from_numpy(self.entries[_index(key)])
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        state.require_host("changing a host vector or matrix")
+        # A vector that was written with whole numbers must not truncate what is stored in it later.
+        if self.entries.base is None and self.entries.dtype == np.int64 and np.asarray(value).dtype.kind == "f":
+            self.entries = self.entries.astype(np.float64)
+        self.entries[_index(key)] = value
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "entries":
+            object.__setattr__(self, name, value)
+        else:
+            self[np.array(self._swizzled(name))] = value
+
+    def _apply(self, name: str, *operands: Any) -> Any:
+        return apply(name, *operands)
+
+    def _reduce(self, name: str) -> Any:
+        return from_numpy(functools.reduce(host_math.OPERATIONS[name], self.entries.ravel().tolist()))
+
+    def _gather(self, positions: Sequence[int], shape: tuple[int, ...]) -> Any:
+        return from_numpy(self.entries.ravel()[list(positions)].reshape(shape))
+
+    def _assemble(self, shape: tuple[int, ...], entries: Sequence[Any]) -> Any:
+        return build(shape, entries) if expr.has_runtime_value(entries) else from_numpy(np.reshape(entries, shape))
+
+    @staticmethod
+    def zero(dt: Any, n: int, m: int | None = None) -> Any:
+        return _filled(0, dt, n, m)
+
+    @staticmethod
+    def one(dt: Any, n: int, m: int | None = None) -> Any:
+        return _filled(1, dt, n, m)
+
+    @staticmethod
+    def unit(n: int, i: Any, dt: Any = None) -> Any:
+        if not isinstance(i, Expr) and not 0 <= i < n:
+            raise QuadrantsCompilationError(f"a vector of {n} has no axis {i}")
+        return build((n,), [i == k for k in range(n)], int if dt is None else dt)
+
+    @staticmethod
+    def identity(dt: Any, n: int) -> Any:
+        return build((n, n), [int(i == j) for i in range(n) for j in range(n)], dt)
+
+    @staticmethod
+    def diag(dim: int, val: Any) -> Any:
+        zero = expr.assemble((), [0], val.dtype) if isinstance(val, Expr) else 0
+        return build((dim, dim), [val if i == j else zero for i in range(dim) for j in range(dim)])
+
+    @staticmethod
+    def rows(rows: Iterable[Any]) -> Any:
+        return Matrix([list(row) for row in rows])
+
+    @staticmethod
+    def cols(cols: Iterable[Any]) -> Any:
+        return Matrix.rows(cols).transpose()
+
+    @staticmethod
+    def field(n: int, m: int, dtype: Any, shape: Any = None, **options: Any) -> Any:
+        return MatrixType((n, m), dtype).field(shape, **options)
+
+    @staticmethod
+    def ndarray(n: int, m: int, dtype: Any, shape: Any, **options: Any) -> Any:
+        return MatrixType((n, m), dtype).ndarray(shape, **options)
+
+
+class Vector(Matrix):
+    __slots__ = ()
+
+    @staticmethod
+    def field(n: int, dtype: Any, shape: Any = None, **options: Any) -> Any:  # type: ignore[override]
+        return MatrixType((n,), dtype).field(shape, **options)
+
+    @staticmethod
+    def ndarray(n: int, dtype: Any, shape: Any, **options: Any) -> Any:  # type: ignore[override]
+        return MatrixType((n,), dtype).ndarray(shape, **options)
+
+
+def _index(key: Any) -> Any:
+    return tuple(key) if isinstance(key, (list, Matrix)) else key
+
+
+def _filled(value: int, dt: Any, n: int, m: int | None) -> Any:
+    shape = (n,) if m is None else (n, m)
+    if math.prod(shape) > 2**20:
+        raise QuadrantsCompilationError(f"a vector or matrix of shape {shape} is too large; use a field")
+    return build(shape, [value] * math.prod(shape), dt)
+
+
+def from_numpy(array: Any) -> Any:
+    """Wrap `array` without a copy, or return the Python number if it has no axes."""
+    if not isinstance(array, np.ndarray) or array.ndim == 0:
+        return array.item() if isinstance(array, (np.ndarray, np.generic)) else array
+    matrix: Matrix = object.__new__(Vector if array.ndim == 1 else Matrix)
+    matrix.entries = array
+    return matrix
+
+
+def flatten(parts: Iterable[Any]) -> list[Any]:
+    entries = []
+    for part in parts:
+        nested = isinstance(part, (list, tuple)) or (isinstance(part, (Operand, np.ndarray)) and part.ndim > 0)
+        entries += flatten(part) if nested else [part]
+    return entries
+
+
+def build(shape: tuple[int, ...], entries: Sequence[Any], dtype: Any = None) -> Any:
+    """Make a vector or matrix: a run-time one inside a kernel, and otherwise a host one."""
+    if state.thread.trace is not None:
+        return expr.assemble(shape, entries, dtype)
+    array = np.array(entries)
+    if array.dtype.kind not in "biuf" or array.size != math.prod(shape):
+        raise QuadrantsTypeError(f"a value of shape {shape} needs {math.prod(shape)} numbers, not {entries!r}")
+    if dtype is not None:
+        # `float` is not rounded here: the default may change before a kernel reads the value.
+        array = array.astype(np.float64) if dtype is float else host_math.cast(array, resolve(dtype))
+    return from_numpy(array.reshape(shape).copy())
+
+
+def apply(name: str, *operands: Any) -> Any:
+    """Apply an operator: at run time if an operand is known only then, and otherwise now."""
+    if expr.has_runtime_value(operands):
+        return expr.apply(name, operands)
+    values = [np.asarray(x) if isinstance(x, (Matrix, list, tuple)) else x for x in operands]
+    shapes = {x.shape for x in values if isinstance(x, np.ndarray) and x.ndim}
+    if len(shapes) > 1 and name != "matmul":
+        raise QuadrantsTypeError(f"'{name}' cannot combine values of shapes {' and '.join(map(str, shapes))}")
+    with np.errstate(all="ignore"):
+        return from_numpy(host_math.OPERATIONS[name](*values))

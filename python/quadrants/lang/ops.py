@@ -1,0 +1,134 @@
+"""The language's functions. Each works per element, on run-time values and on host numbers and vectors."""
+
+from __future__ import annotations
+
+import builtins
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from quadrants.lang import expr, host_math, state
+from quadrants.lang.exception import QuadrantsCompilationError, QuadrantsSyntaxError, QuadrantsTypeError
+from quadrants.lang.expr import Expr
+from quadrants.lang.matrix import apply, from_numpy
+from quadrants.types.matrices import MatrixType
+from quadrants.types.scalars import resolve
+
+
+def _elementwise(name: str, operator: str | None = None) -> Callable[..., Any]:
+    def function(*operands: Any) -> Any:
+        return apply(operator or name, *operands)
+
+    function.__name__ = function.__qualname__ = name
+    return function
+
+
+def _variadic(name: str) -> Callable[..., Any]:
+    def function(*operands: Any) -> Any:
+        if not operands:
+            raise QuadrantsSyntaxError(f"{name} needs at least one operand")
+        return functools.reduce(functools.partial(apply, name), operands)
+
+    function.__name__ = function.__qualname__ = name
+    return function
+
+
+def _rounding(name: str) -> Callable[..., Any]:
+    def function(x: Any, dtype: Any = None) -> Any:
+        whole = apply(name, x)
+        return whole if dtype is None else cast(whole, dtype)
+
+    function.__name__ = function.__qualname__ = name
+    return function
+
+
+sin = _elementwise("sin")
+cos = _elementwise("cos")
+tan = _elementwise("tan")
+asin = _elementwise("asin")
+acos = _elementwise("acos")
+atan2 = _elementwise("atan2")
+tanh = _elementwise("tanh")
+exp = _elementwise("exp")
+log = _elementwise("log")
+log2 = _elementwise("log2")
+sqrt = _elementwise("sqrt")
+rsqrt = _elementwise("rsqrt")
+abs = _elementwise("abs")
+pow = _elementwise("pow")
+raw_div = _elementwise("raw_div", "quot")
+raw_mod = _elementwise("raw_mod", "rem")
+bit_shr = _elementwise("bit_shr")
+popcnt = _elementwise("popcnt")
+clz = _elementwise("clz")
+ffs = _elementwise("ffs")
+select = _elementwise("select")
+min = _variadic("min")
+max = _variadic("max")
+minimum = _variadic("minimum")
+maximum = _variadic("maximum")
+floor = _rounding("floor")
+ceil = _rounding("ceil")
+round = _rounding("round")
+
+
+def cast(value: Any, dtype: Any) -> Any:
+    """Convert each element. Floats truncate and saturate, and NaN gives 0."""
+    dtype = resolve(dtype.element if isinstance(dtype, MatrixType) else dtype)
+    if state.thread.trace is None:
+        return from_numpy(host_math.cast(value, dtype))
+    return Expr(state.builder().cast(expr.native(value), dtype.code))
+
+
+def bit_cast(value: Any, dtype: Any) -> Any:
+    """Reinterpret each element as a type of the same width."""
+    if state.thread.trace is not None:
+        return Expr(state.builder().bit_cast(expr.native(value), resolve(dtype).code))
+    array = np.asarray(value)
+    if isinstance(value, (int, float)):
+        array = host_math.cast(value, resolve(type(value)))
+    if array.itemsize != resolve(dtype).numpy.itemsize:
+        raise QuadrantsTypeError(f"bit_cast needs types of one width, not {array.dtype} and {dtype}")
+    return from_numpy(array.view(resolve(dtype).numpy))
+
+
+def _like(x: Any, value: int) -> Any:
+    if not isinstance(x, Expr):
+        return from_numpy(np.full_like(x, value))
+    return expr.assemble(x.get_shape(), [value] * int(np.prod(x.get_shape())), x.dtype)
+
+
+def zero(x: Any) -> Any:
+    return _like(x, 0)
+
+
+def one(x: Any) -> Any:
+    return _like(x, 1)
+
+
+def random(dtype: Any = float) -> Expr:
+    """Return a float in [0, 1), or any integer."""
+    return Expr(state.require_trace("qd.random").builder.random(resolve(dtype).code))
+
+
+def static(value: Any, *more: Any) -> Any:
+    """Mark a value as known while compiling: a branch on it is chosen, and a loop over it is unrolled."""
+    if builtins.any(isinstance(each, Expr) for each in (value, *more)):
+        raise QuadrantsCompilationError("qd.static needs a value that is known while compiling, not a run-time one")
+    return [value, *more] if more else value
+
+
+def static_assert(condition: Any, msg: str | None = None) -> None:
+    if not static(condition):
+        raise AssertionError(msg or "static assertion failed")
+
+
+def static_print(*values: Any, **options: Any) -> None:
+    print(*values, **options)
+
+
+def assume_in_range(val: Any, base: Any, low: Any, high: Any) -> Any:
+    """A hint that has no effect."""
+    return val

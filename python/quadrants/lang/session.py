@@ -1,0 +1,105 @@
+"""Starting and ending a program: `init`, `reset` and `sync`."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+from quadrants import _core
+from quadrants._version import VERSION
+from quadrants.lang import log, state
+from quadrants.lang.arch import Arch, cpu
+from quadrants.lang.config import Config
+from quadrants.types.scalars import DataType, f32, f64, i32, i64
+
+VERSION_TRIPLE = tuple(int(part) for part in VERSION.split("."))
+
+
+def init(
+    arch: Arch | Sequence[Arch] | None = None,
+    default_fp: DataType | None = None,
+    default_ip: DataType | None = None,
+    enable_fallback: bool = True,
+    require_version: str | None = None,
+    print_non_pure: bool = False,
+    src_ll_cache: bool = True,
+    **options: Any,
+) -> None:
+    """Reset everything and choose the device and the options."""
+    state.require_host("qd.init")
+    if require_version is not None:
+        _check_version(require_version)
+    config = Config(
+        _choose_arch(arch, enable_fallback),
+        _default_type("default_fp", default_fp, {"32": f32, "64": f64}),
+        _default_type("default_ip", default_ip, {"32": i32, "64": i64}),
+    )
+    config.apply(options)
+    log.set_logging_level(config.log_level)
+    runtime = _core.Runtime(
+        config.cpu_max_num_threads,
+        int(config.random_seed) % 2**64,
+        os.environ.get("QD_CPU_TARGET", ""),
+        int(os.environ.get("QD_CPU_LANES") or 0),
+        os.environ.get("QD_VERIFY") == "1",
+        os.environ.get("QD_DUMP", "").split(","),
+    )
+    reset()
+    state.program = state.Program(config, runtime)
+    if log.is_logging_effective(log.INFO):
+        print(f"[Quadrants] Starting on arch={config.arch.name}")
+
+
+def reset() -> None:
+    """Free all storage and compiled code. Kernels compile again after the next `init`."""
+    state.require_host("qd.reset")
+    program, state.program = state.program, None
+    for resource in list(program.resources) if program else ():
+        resource._release()
+
+
+def sync() -> None:
+    """Wait for launched kernels. On the CPU, each has finished by the time its call returns."""
+    state.require_program()
+
+
+def _check_version(required: str) -> None:
+    wanted = tuple(int(part) for part in required.split("."))
+    if wanted[0] != VERSION_TRIPLE[0] or wanted > VERSION_TRIPLE:
+        raise RuntimeError(f"this program requires Quadrants {required}, but this is {VERSION}")
+
+
+def _choose_arch(arch: Arch | Sequence[Arch] | None, enable_fallback: bool) -> Arch:
+    if name := os.environ.get("QD_ARCH"):
+        names = {"cpu": cpu, **Arch.__members__}
+        if name not in names:
+            raise ValueError(f"QD_ARCH must be one of {', '.join(names)}, not {name!r}")
+        arch = names[name]
+    candidates = arch if isinstance(arch, (list, tuple)) else [cpu if arch is None else arch]
+    reasons = []
+    for candidate in candidates:
+        if not isinstance(candidate, Arch):
+            raise TypeError(f"arch must be an arch such as qd.cpu, or a list of them, not {candidate!r}")
+        if (reason := candidate.unavailable_reason()) is None:
+            return candidate
+        reasons.append(reason)
+    message = f"no requested arch is usable: {'; '.join(reasons)}"
+    if not enable_fallback:
+        raise RuntimeError(message)
+    log.warn(f"{message}. Falling back to the CPU")
+    return cpu
+
+
+def _default_type(name: str, given: DataType | None, by_width: dict[str, DataType]) -> DataType:
+    variable = f"QD_{name.upper()}"
+    width = os.environ.get(variable)
+    if given is None:
+        if width and width not in by_width:
+            raise ValueError(f"{variable} must be 32 or 64, not {width!r}")
+        return by_width[width or "32"]
+    if width:
+        log.warn(f"{variable} is overridden by the argument {name} of qd.init")
+    if given not in by_width.values():
+        raise ValueError(f"{name} must be {by_width['32']} or {by_width['64']}, not {given!r}")
+    return given

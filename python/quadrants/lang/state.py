@@ -1,0 +1,56 @@
+"""What is current: the program since the last `init`, and the kernel that this thread is tracing."""
+
+from __future__ import annotations
+
+import threading
+import weakref
+from typing import TYPE_CHECKING, Protocol
+
+from quadrants import _core
+from quadrants.lang.exception import QuadrantsRuntimeError
+
+if TYPE_CHECKING:
+    from quadrants.lang.config import Config
+    from quadrants.tracer.trace import Trace
+
+
+class Resource(Protocol):
+    def _release(self) -> None:
+        """Let go of all native state, because the program is being reset."""
+
+
+class Program:
+    def __init__(self, config: Config, runtime: _core.Runtime) -> None:
+        self.config = config
+        self.runtime = runtime
+        self.resources: weakref.WeakSet[Resource] = weakref.WeakSet()
+
+
+class _Thread(threading.local):
+    trace: Trace | None = None
+
+
+program: Program | None = None
+thread = _Thread()
+
+
+def require_program() -> Program:
+    if program is None:
+        raise QuadrantsRuntimeError("call qd.init() first")
+    return program
+
+
+def require_trace(what: str = "this") -> Trace:
+    trace = thread.trace
+    if trace is None:
+        raise AssertionError(f"{what} can only be used inside a kernel")
+    return trace
+
+
+def require_host(what: str) -> None:
+    if thread.trace is not None:
+        raise AssertionError(f"{what} cannot be used inside a kernel")
+
+
+def builder() -> _core.Builder:
+    return require_trace().builder

@@ -1,0 +1,192 @@
+"""Calls: inlined funcs, Python's builtins, and anything else, which simply runs while compiling."""
+
+from __future__ import annotations
+
+import ast
+import functools
+import types
+import typing
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from quadrants import _core
+from quadrants.lang import atomics, expr, ops
+from quadrants.lang.containers import Ndarray
+from quadrants.lang.exception import QuadrantsCompilationError, QuadrantsSyntaxError, QuadrantsTypeError
+from quadrants.lang.expr import Expr
+from quadrants.lang.function import Function
+from quadrants.lang.operand import Operand
+from quadrants.tracer import text
+from quadrants.tracer.arrays import TracedArray
+from quadrants.tracer.choices import merge
+from quadrants.tracer.expressions import expand
+from quadrants.tracer.frame import NUMERIC, Flow, Frame, handles
+from quadrants.types.annotations import NDArray, Template
+from quadrants.types.matrices import MatrixType
+from quadrants.types.scalars import is_scalar_type, resolve
+
+
+def _extreme(function: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda *operands: function(*(operands[0] if len(operands) == 1 else operands))
+
+
+# What Python's builtins mean when they are given a run-time value or a vector.
+_BUILTINS: dict[Any, Callable[..., Any]] = {
+    min: _extreme(ops.min),
+    max: _extreme(ops.max),
+    int: lambda x: ops.cast(x, int),
+    float: lambda x: ops.cast(x, float),
+    bool: lambda x: ops.cast(x, bool),
+    any: lambda x: expr.to_expr(x).any(),
+    all: lambda x: expr.to_expr(x).all(),
+}
+
+
+def _is_vector_or_runtime(value: Any) -> bool:
+    return isinstance(value, Operand) or expr.has_runtime_value(value)
+
+
+@handles(ast.Call)
+def _call(frame: Frame, node: ast.Call) -> Any:
+    callee = frame.visit(node.func)
+    bound: tuple[Any, ...] = ()
+    if isinstance(callee, types.MethodType) and isinstance(callee.__func__, (Function, _core.Launcher)):
+        callee, bound = callee.__func__, (callee.__self__,)
+    if isinstance(callee, _core.Launcher):
+        raise QuadrantsSyntaxError("a kernel cannot be called from inside a kernel; make it a @qd.func")
+    if isinstance(callee, Function):
+        return _call_func(frame, node, callee, list(bound))
+    if callee is ops.static:
+        return _call_static(frame, node)
+    if callee is ops.select and len(node.args) == 3 and not any(isinstance(arg, ast.Starred) for arg in node.args):
+        return _call_select(frame, node)
+    if isinstance(callee, types.FunctionType) and callee in atomics.TAKE_A_PLACE and node.args:
+        args = [frame.visit(node.args[0]), *expand(frame, node.args[1:])]
+    else:
+        args = list(expand(frame, node.args))
+    kwargs = _keywords(frame, node, lambda _, value: frame.value(value))
+    if callee is print:
+        return text.kernel_print(frame, *args, **kwargs)
+    if isinstance(callee, (type, types.BuiltinFunctionType)):
+        if isinstance(template := getattr(callee, "__self__", None), str) and callee.__name__ == "format":
+            return text.str_format(template, args, kwargs)
+        if callee in _BUILTINS and any(map(_is_vector_or_runtime, args)):
+            callee = _BUILTINS[callee]
+    return callee(*args, **kwargs)
+
+
+def _keywords(frame: Frame, node: ast.Call, evaluate: Callable[[str, ast.expr], Any]) -> dict[str, Any]:
+    kwargs: dict[str, Any] = {}
+    for keyword in node.keywords:
+        more = (
+            frame.value(keyword.value) if keyword.arg is None else {keyword.arg: evaluate(keyword.arg, keyword.value)}
+        )
+        if repeated := kwargs.keys() & more.keys():
+            raise QuadrantsSyntaxError(f"the argument '{repeated.pop()}' is given twice")
+        kwargs.update(more)
+    return kwargs
+
+
+def _call_static(frame: Frame, node: ast.Call) -> Any:
+    outer, frame.trace.in_static = frame.trace.in_static, True
+    try:
+        return ops.static(*expand(frame, node.args))
+    finally:
+        frame.trace.in_static = outer
+
+
+def _call_select(frame: Frame, node: ast.Call) -> Any:
+    """Both arms are evaluated, but a read in the arm that a scalar condition does not choose never fails."""
+    condition, arms = frame.value(node.args[0]), []
+    if isinstance(condition, Operand) and condition.get_shape():
+        return ops.select(condition, *expand(frame, node.args[1:]))
+    for arm, holds in zip(node.args[1:], (True, False), strict=True):
+        outer = frame.builder.guard_reads(expr.native(condition), holds)
+        arms.append(frame.value(arm))
+        frame.builder.restore_read_guard(outer)
+    return ops.select(condition, *arms)
+
+
+def _call_func(frame: Frame, node: ast.Call, function: Function, args: list[Any]) -> Any:
+    source = function.source
+
+    def evaluate(name: str | None, argument: ast.expr) -> Any:
+        value = frame.visit(argument)
+        by_reference = isinstance(source.annotations.get(name or ""), Template) or isinstance(value, Ndarray)
+        return value if by_reference else frame.trace.read(value)
+
+    for argument in node.args:
+        if isinstance(argument, ast.Starred):
+            args += frame.value(argument.value)
+        else:
+            args.append(evaluate(source.names[len(args)] if len(args) < len(source.names) else None, argument))
+    kwargs = _keywords(frame, node, evaluate)
+    frame.locate(node.lineno)
+    return inline(frame, function, args, kwargs)
+
+
+def _parameter(frame: Frame, name: str, annotation: Any, value: Any) -> Any:
+    if isinstance(annotation, Template):
+        return value
+    if annotation is NDArray or isinstance(annotation, NDArray):
+        if not isinstance(value, (TracedArray, Ndarray)):
+            raise QuadrantsTypeError(f"'{name}' of {frame.source.name} needs an ndarray, not {type(value).__name__}")
+        return value
+    value = frame.trace.read(value)
+    if is_scalar_type(annotation):
+        value = ops.cast(value, annotation)
+    elif isinstance(annotation, MatrixType):
+        value = expr.to_expr(value)
+        if not annotation.admits(value.get_shape()):
+            raise QuadrantsSyntaxError(
+                f"'{name}' of {frame.source.name} needs a {annotation}, not a value of shape {value.get_shape()}"
+            )
+    return frame.copy_in(name, value)
+
+
+def result_annotations(annotation: Any) -> Sequence[Any] | None:
+    """Return the parts of an annotation for several results, or None if it is for one."""
+    if isinstance(annotation, (tuple, list)):
+        return annotation
+    return typing.get_args(annotation) if typing.get_origin(annotation) is tuple else None
+
+
+def _cast_result(value: Any, annotation: Any) -> Any:
+    if is_scalar_type(annotation) and isinstance(value, NUMERIC):
+        return ops.cast(value, resolve(annotation))
+    parts = result_annotations(annotation)
+    if parts and isinstance(value, (tuple, list)) and len(parts) == len(value):
+        return tuple(map(_cast_result, value, parts))
+    return value
+
+
+def inline(caller: Frame, function: Function, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    trace, source = caller.trace, function.source
+    if function.requires_top_level and trace.builder.depth > 0:
+        raise QuadrantsSyntaxError(f"{source.name} cannot be called inside a run-time branch or loop")
+    frame = Frame(trace, source)
+    for name, value in zip(source.names, source.bind(args, kwargs), strict=True):
+        frame.scopes[0][name] = _parameter(frame, name, source.annotations.get(name), value)
+    body, annotation = source.tree.body, source.annotations.get("return")
+
+    in_static, trace.in_static = trace.in_static, False
+    trace.frames.append(frame)
+    trace.builder.begin_call()
+    flow = frame.block(body)
+    trace.builder.end()
+    trace.frames.pop()
+    trace.in_static = in_static
+    caller.locate(caller.line)
+
+    if annotation is not None and not frame.returns:
+        raise QuadrantsSyntaxError(f"{source.name} has a return type, but returns nothing")
+    if flow is not Flow.LEFT and any(value is not None for _, value in frame.returns):
+        raise QuadrantsCompilationError(f"{source.name} returns a value on some paths, but not on all")
+    results = [(flag, _cast_result(trace.read(value), annotation)) for flag, value in frame.returns]
+    last = results.pop()[1] if results else None
+    return functools.reduce(
+        lambda later, site: merge(typing.cast(Expr, site[0]), site[1], later), reversed(results), last
+    )
+
+
+Frame.inline = inline

@@ -1,0 +1,125 @@
+"""Expressions that skip an operand: `and`, `or`, comparison chains and the conditional expression."""
+
+from __future__ import annotations
+
+import ast
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from quadrants.lang import expr, matrix
+from quadrants.lang.exception import QuadrantsTypeError
+from quadrants.lang.expr import Expr
+from quadrants.lang.operand import Operand
+from quadrants.tracer.errors import TraceError
+from quadrants.tracer.expressions import binary
+from quadrants.tracer.frame import NUMERIC, Frame, handles
+
+
+def carry_out(frame: Frame, value: Any, depth: int) -> Any:
+    """Make `value` readable after the regions below `depth` have ended."""
+    if isinstance(value, Expr):
+        return Expr(frame.builder.carry_out(value.node, depth))
+    if type(value) in (list, tuple):
+        return type(value)([carry_out(frame, item, depth) for item in value])
+    return value
+
+
+def merge(condition: Expr, yes: Any, no: Any) -> Any:
+    """Choose at run time between two values of one structure."""
+    if isinstance(yes, (list, tuple)) and isinstance(no, (list, tuple)) and len(yes) == len(no):
+        merged = [merge(condition, a, b) for a, b in zip(yes, no, strict=True)]
+        return tuple(merged) if isinstance(yes, tuple) else merged
+    if isinstance(yes, NUMERIC) and isinstance(no, NUMERIC):
+        return expr.apply("select", (condition, yes, no))
+    if yes is not no:
+        raise QuadrantsTypeError(f"cannot choose between {_describe(yes)} and {_describe(no)} at run time")
+    return yes
+
+
+def _describe(value: Any) -> str:
+    if isinstance(value, (list, tuple)):
+        return f"{len(value)} values"
+    return "a number, vector or matrix" if isinstance(value, NUMERIC) else "nothing" if value is None else repr(value)
+
+
+def _lazily(frame: Frame, condition: Expr, yes: Callable[[], Any], no: Callable[[], Any]) -> tuple[Any, Any]:
+    """Trace each arm under its side of `condition`, and return both results."""
+    builder, depth = frame.builder, frame.builder.depth
+    builder.begin_if(condition.node)
+    with frame.scope():
+        first = carry_out(frame, yes(), depth)
+    builder.begin_else()
+    with frame.scope():
+        second = carry_out(frame, no(), depth)
+    builder.end()
+    return first, second
+
+
+def _combine(frame: Frame, is_and: bool, left: Any, right: Callable[[], Any]) -> Any:
+    name = "logical_and" if is_and else "logical_or"
+    if not isinstance(left, Operand):
+        return right() if bool(left) == is_and else left
+    if not frame.trace.config.short_circuit_operators:
+        return matrix.apply("and" if is_and else "or", left, right())
+    if left.get_shape():
+        return matrix.apply(name, left, right())
+    assert isinstance(left, Expr)
+    wanted = left if is_and else expr.apply("logical_not", (left,))
+    return expr.apply(name, (left, _lazily(frame, wanted, right, lambda: None)[0]))
+
+
+@handles(ast.BoolOp)
+def _bool_op(frame: Frame, node: ast.BoolOp) -> Any:
+    result = frame.value(node.values[0])
+    for operand in node.values[1:]:
+        result = _combine(frame, isinstance(node.op, ast.And), result, functools.partial(frame.value, operand))
+    return result
+
+
+@handles(ast.Compare)
+def _compare(frame: Frame, node: ast.Compare) -> Any:
+    def chain(left: Any, position: int) -> Any:
+        right = frame.value(node.comparators[position])
+        result = binary(node.ops[position], left, right)
+        if position + 1 == len(node.ops):
+            return result
+        return _combine(frame, True, result, lambda: chain(right, position + 1))
+
+    return chain(frame.value(node.left), 0)
+
+
+def _type_only(frame: Frame, node: ast.expr) -> Any:
+    """Trace an arm that is never taken, and return a stand-in for its value. Return None if it does not compile."""
+    trace, builder = frame.trace, frame.builder
+    mark, frames, scopes = builder.mark(), len(trace.frames), len(frame.scopes)
+    trace.in_dead_code = True
+    try:
+        builder.begin_if(False)
+        with frame.scope():
+            value = frame.value(node)
+    except TraceError:
+        value = None
+    trace.in_dead_code = False
+    builder.unwind(mark)
+    del trace.frames[frames:], frame.scopes[scopes:]
+    frame.locate(frame.line)
+    return expr.assemble((), [0], value.dtype) if isinstance(value, Expr) else value
+
+
+@handles(ast.IfExp)
+def _conditional(frame: Frame, node: ast.IfExp) -> Any:
+    condition = frame.value(node.test)
+    if isinstance(condition, Expr):
+        return merge(
+            condition, *_lazily(frame, condition, lambda: frame.value(node.body), lambda: frame.value(node.orelse))
+        )
+    chosen, other = (node.body, node.orelse) if condition else (node.orelse, node.body)
+    result = frame.value(chosen)
+    if frame.trace.in_static or frame.trace.in_dead_code or not isinstance(result, NUMERIC):
+        return result
+    # The arms promote even under a static condition: `0 if first else x[i]` is a float.
+    unchosen = _type_only(frame, other)
+    if isinstance(unchosen, (Expr, int, float)) and expr.has_runtime_value((result, unchosen)):
+        return expr.apply("select", (True, result, unchosen))
+    return float(result) if isinstance(unchosen, float) and isinstance(result, int) else result

@@ -1,0 +1,198 @@
+"""Traces a kernel for one set of arguments: its parameters, its body and its results."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import itertools
+import math
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from quadrants import _core
+from quadrants._core import Test
+from quadrants.lang import matrix, state
+from quadrants.lang.containers import Ndarray
+from quadrants.lang.exception import (
+    QuadrantsArgumentError,
+    QuadrantsRuntimeTypeError,
+    QuadrantsSyntaxError,
+    QuadrantsTypeError,
+)
+from quadrants.lang.expr import Expr
+from quadrants.tracer import errors, loops  # noqa: F401  Importing `loops` registers every kind of syntax node.
+from quadrants.tracer.calls import result_annotations
+from quadrants.tracer.captures import Step
+from quadrants.tracer.frame import Frame
+from quadrants.tracer.source import Source
+from quadrants.tracer.trace import Trace
+from quadrants.types.annotations import NDArray, Template
+from quadrants.types.matrices import MatrixType
+from quadrants.types.scalars import BY_NUMPY, DataType, is_scalar_type, resolve
+
+MAX_ARGUMENTS = 512
+
+
+class Specialization:
+    """A traced kernel and its launch plan. It keeps alive all that the plan borrows."""
+
+    def __init__(
+        self, trace: Trace, runtime: _core.Runtime, convert_results: Callable[[list[Any]], Any] | None
+    ) -> None:
+        self.steps = trace.captures.steps
+        self._borrowed = trace.fixed_storage, convert_results
+        kernel = trace.builder.finish(runtime, trace.config.fast_math)
+        self.plan = _core.Plan(kernel, self.steps, trace.fixed_storage, convert_results)
+        self._watched = trace.captures.weaken()
+
+    def when_outlived(self, drop: Callable[[Specialization], None]) -> None:
+        """Call `drop` when an object that this was compiled for dies, since it can then never apply again."""
+        callback = functools.partial(_drop_if_alive, weakref.ref(self), drop)
+        targets = [reference() for reference in self._watched]
+        self._watched = [weakref.ref(target, callback) for target in targets if target is not None]
+        if len(self._watched) != len(targets):
+            self.plan.retire()
+
+
+def _drop_if_alive(reference: weakref.ref[Specialization], drop: Callable[[Specialization], None], _: Any) -> None:
+    if (specialization := reference()) is not None:
+        drop(specialization)
+
+
+def _is_self(source: Source, position: int) -> bool:
+    return position == 0 and source.class_name is not None and source.names[0] not in source.function.__annotations__
+
+
+def check_signature(source: Source) -> None:
+    if len(source.names) > MAX_ARGUMENTS:
+        raise QuadrantsSyntaxError(f"{source.heading()}a kernel takes at most {MAX_ARGUMENTS} arguments")
+    for position, name in enumerate(source.names):
+        if name not in source.function.__annotations__ and not _is_self(source, position):
+            raise QuadrantsSyntaxError(f"{source.heading()}the kernel parameter '{name}' needs a type annotation")
+
+
+def _array_type(label: str, annotation: NDArray, value: Any) -> tuple[DataType, int, tuple[int, ...]]:
+    """Check an array argument, and return its scalar type, its rank and the shape of its elements."""
+    wanted = annotation.dtype
+    if isinstance(value, Ndarray):
+        value._live_storage()
+        dtype, rank, element = value.dtype, len(value.shape), value.element_shape
+    elif isinstance(value, np.ndarray) and not isinstance(value, np.ma.MaskedArray):
+        if value.dtype not in BY_NUMPY:
+            cause = (
+                "is not in native byte order" if not value.dtype.isnative else f"has the unsupported type {value.dtype}"
+            )
+            raise QuadrantsArgumentError(f"{label} {cause}")
+        rank = max(value.ndim - (wanted.ndim if isinstance(wanted, MatrixType) else 0), 0)
+        dtype, element = BY_NUMPY[value.dtype], value.shape[rank:]
+    else:
+        raise QuadrantsRuntimeTypeError(f"{label} needs an ndarray or a NumPy array, not {type(value).__name__}")
+
+    if not wanted.admits(element) if isinstance(wanted, MatrixType) else wanted is not None and element:
+        raise QuadrantsArgumentError(f"{label} needs elements of type {wanted}, but they have shape {element}")
+    scalar = wanted.element if isinstance(wanted, MatrixType) else wanted
+    if scalar is not None and resolve(scalar) is not dtype:
+        error = QuadrantsRuntimeTypeError if isinstance(value, Ndarray) else QuadrantsArgumentError
+        raise error(f"{label} needs an array of {resolve(scalar)}, not of {dtype}")
+    if annotation.ndim not in (None, rank) and (wanted is not None or isinstance(value, Ndarray)):
+        raise QuadrantsArgumentError(f"{label} needs an array of rank {annotation.ndim}, not {rank}")
+    return dtype, rank, element
+
+
+def _array_parameter(trace: Trace, step: Step, label: str, annotation: NDArray, value: Any) -> Any:
+    if annotation.needs_grad:
+        raise NotImplementedError("gradients are not implemented yet")
+    dtype, rank, element = _array_type(label, annotation, value)
+    clamped = annotation.boundary == "clamp"
+    if isinstance(value, Ndarray):
+        return trace.pass_ndarray(trace.captures.add(step), value, clamped)
+    step.test = Test.NUMPY_ARRAY
+    return trace.pass_array(step, dtype, rank, element, clamped)
+
+
+def _value_parameter(trace: Trace, step: Step, label: str, annotation: Any, value: Any) -> Expr:
+    is_matrix = isinstance(annotation, MatrixType)
+    dtype, shape = resolve(annotation.element if is_matrix else annotation), annotation.shape if is_matrix else ()
+    if not _core.accepts_scalars(value, dtype.code, shape):
+        raise QuadrantsRuntimeTypeError(
+            f"{label} is of type {annotation if is_matrix else dtype}, and cannot hold {value!r}"
+        )
+    step.number, tensor = trace.builder.parameter(dtype.code, shape)
+    step.test, step.type, step.shape = Test.SCALARS, dtype.code, shape
+    trace.captures.add(step)
+    return Expr(tensor)
+
+
+def _parameter(trace: Trace, source: Source, position: int, value: Any) -> Any:
+    name = source.names[position]
+    step = Step(name, _core.Source.ARGUMENT, position, is_argument=True)
+    label = f"the parameter '{name}' of {source.name}"
+    annotation = source.annotations.get(name)
+    if annotation is Template or annotation is NDArray:
+        annotation = annotation()
+    if _is_self(source, position):
+        if not hasattr(value, "_data_oriented"):
+            raise QuadrantsSyntaxError(f"the kernel {source.name} is a method, so its class needs @qd.data_oriented")
+        annotation = Template()
+    if isinstance(annotation, Template):
+        if isinstance(value, (Ndarray, np.ndarray)):
+            raise QuadrantsRuntimeTypeError(
+                f"{label} is a template; annotate it with qd.types.ndarray() to pass an array"
+            )
+        trace.captures.guard(step, value)
+        return value
+    if isinstance(annotation, NDArray):
+        return _array_parameter(trace, step, label, annotation, value)
+    if is_scalar_type(annotation) or isinstance(annotation, MatrixType):
+        return _value_parameter(trace, step, label, annotation, value)
+    if dataclasses.is_dataclass(annotation):
+        raise NotImplementedError(f"{label} is a dataclass, and dataclass parameters are not implemented yet")
+    raise QuadrantsTypeError(f"{source.heading()}{label} has the annotation {annotation!r}, which is not a kernel type")
+
+
+def _regroup(layout: Sequence[tuple[tuple[int, ...], DataType]], several: bool, flat: list[Any]) -> Any:
+    scalars = iter(flat)
+    values = [
+        matrix.from_numpy(np.array(list(itertools.islice(scalars, math.prod(shape))), dtype.numpy).reshape(shape))
+        if shape
+        else next(scalars)
+        for shape, dtype in layout
+    ]
+    return tuple(values) if several else values[0]
+
+
+def _result_converter(frame: Frame) -> Callable[[list[Any]], Any] | None:
+    """Return what turns the kernel's flat results into its return value, unless that is one scalar or nothing."""
+    annotation = frame.source.annotations.get("return")
+    if annotation is not None and not frame.returns:
+        raise QuadrantsSyntaxError(f"{frame.source.heading()}this kernel has a return type, but returns nothing")
+    several = result_annotations(annotation) is not None
+    layout = [(result.get_shape(), result.dtype) for _, result in frame.returns]
+    return functools.partial(_regroup, layout, several) if several or any(shape for shape, _ in layout) else None
+
+
+def trace_kernel(source: Source, arguments: Sequence[Any], program: state.Program) -> Specialization:
+    trace = Trace(source.name, program.config)
+    frame = Frame(trace, source)
+    body = source.tree.body
+    for position, value in enumerate(arguments):
+        frame.scopes[0][source.names[position]] = _parameter(trace, source, position, value)
+    trace.frames.append(frame)
+    state.thread.trace = trace
+    try:
+        frame.block(body)
+    except errors.TraceError as error:
+        if program.config.print_full_traceback:
+            raise error.cause from None
+        raise error.to_user_error() from None
+    finally:
+        state.thread.trace = None
+        trace.frames.clear()  # They refer back to the trace, and the cycle would keep captured objects alive.
+    if program.config.raise_on_templated_floats:
+        for step in trace.captures.steps:
+            if isinstance(step.expected, float):
+                raise ValueError(f"the float '{step.name}' is compiled into the kernel {source.name}")
+    return Specialization(trace, program.runtime, _result_converter(frame))

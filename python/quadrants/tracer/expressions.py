@@ -1,0 +1,174 @@
+"""Names, containers, attributes, subscripts and operators."""
+
+from __future__ import annotations
+
+import ast
+import inspect
+import operator
+import types
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from quadrants.lang import expr, matrix
+from quadrants.lang.containers import Container, Ndarray
+from quadrants.lang.exception import QuadrantsCompilationError, QuadrantsSyntaxError, QuadrantsTypeError
+from quadrants.lang.expr import Expr
+from quadrants.lang.function import Function
+from quadrants.lang.operand import Operand, swizzle
+from quadrants.tracer import errors, text
+from quadrants.tracer.arrays import TracedArray
+from quadrants.tracer.frame import Frame, handles
+
+# Each has Python's operator, for static operands, and the name of ours.
+BINARY: dict[type, tuple[Callable[[Any, Any], Any], str]] = {
+    ast.Add: (operator.add, "add"),
+    ast.Sub: (operator.sub, "sub"),
+    ast.Mult: (operator.mul, "mul"),
+    ast.Div: (operator.truediv, "div"),
+    ast.FloorDiv: (operator.floordiv, "floor_div"),
+    ast.Mod: (operator.mod, "mod"),
+    ast.Pow: (operator.pow, "pow"),
+    ast.LShift: (operator.lshift, "shl"),
+    ast.RShift: (operator.rshift, "shr"),
+    ast.BitAnd: (operator.and_, "and"),
+    ast.BitOr: (operator.or_, "or"),
+    ast.BitXor: (operator.xor, "xor"),
+    ast.MatMult: (operator.matmul, "matmul"),
+    ast.Eq: (operator.eq, "eq"),
+    ast.NotEq: (operator.ne, "ne"),
+    ast.Lt: (operator.lt, "lt"),
+    ast.LtE: (operator.le, "le"),
+    ast.Gt: (operator.gt, "gt"),
+    ast.GtE: (operator.ge, "ge"),
+}
+_UNARY: dict[type, Callable[[Any], Any]] = {ast.USub: operator.neg, ast.UAdd: operator.pos, ast.Invert: operator.invert}
+_METADATA = ("shape", "ndim", "dtype", "size")
+_SHAPE_ONLY = ("fill", "n", "m", "ndim", "dtype", "get_shape")
+
+
+def binary(op: ast.AST, left: Any, right: Any) -> Any:
+    if isinstance(op, (ast.Is, ast.IsNot)):
+        return (left is right) == isinstance(op, ast.Is)
+    if isinstance(op, (ast.In, ast.NotIn)):
+        if expr.has_runtime_value((left, right)):
+            raise QuadrantsSyntaxError("'in' needs operands that are known while compiling")
+        return (left in right) == isinstance(op, ast.In)
+    python, name = BINARY[type(op)]
+    if isinstance(left, str) and name == "mod":
+        return text.percent(left, right)
+    if type(left) is Expr or type(right) is Expr:
+        return expr.apply(name, (left, right))
+    return python(left, right)
+
+
+@handles(ast.Constant)
+def _constant(frame: Frame, node: ast.Constant) -> Any:
+    return node.value
+
+
+@handles(ast.Name)
+def _name(frame: Frame, node: ast.Name) -> Any:
+    return frame.look_up(node.id)
+
+
+@handles(ast.BinOp)
+def _binary(frame: Frame, node: ast.BinOp) -> Any:
+    # A long sum leans left, and would otherwise use up Python's stack.
+    chain = [node]
+    while isinstance(chain[-1].left, ast.BinOp):
+        chain.append(chain[-1].left)
+    result = frame.value(chain[-1].left)
+    for link in reversed(chain):
+        try:
+            result = binary(link.op, result, frame.value(link.right))
+        except Exception as error:
+            raise errors.located(error, frame.index, frame.source, link) from None
+    return result
+
+
+@handles(ast.UnaryOp)
+def _unary(frame: Frame, node: ast.UnaryOp) -> Any:
+    operand = frame.value(node.operand)
+    if isinstance(node.op, ast.Not):
+        return matrix.apply("logical_not", operand) if isinstance(operand, Operand) else not operand
+    return _UNARY[type(node.op)](operand)
+
+
+def expand(frame: Frame, nodes: Sequence[ast.expr]) -> Iterator[Any]:
+    """Yield the values of a list of expressions, some of which may be starred."""
+    for node in nodes:
+        if isinstance(node, ast.Starred):
+            yield from frame.value(node.value)
+        else:
+            yield frame.value(node)
+
+
+@handles(ast.Tuple)
+def _tuple(frame: Frame, node: ast.Tuple) -> Any:
+    return tuple(expand(frame, node.elts))
+
+
+@handles(ast.List)
+def _list(frame: Frame, node: ast.List) -> Any:
+    return list(expand(frame, node.elts))
+
+
+@handles(ast.Dict)
+def _dict(frame: Frame, node: ast.Dict) -> Any:
+    result = {}
+    for key, value in zip(node.keys, node.values, strict=True):
+        result.update(frame.value(value) if key is None else {_static_key(frame.value(key)): frame.value(value)})
+    return result
+
+
+@handles(ast.Slice)
+def _slice(frame: Frame, node: ast.Slice) -> Any:
+    parts = [None if part is None else frame.value(part) for part in (node.lower, node.upper, node.step)]
+    if expr.has_runtime_value(parts):
+        raise QuadrantsCompilationError("the bounds of a slice must be known while compiling")
+    return slice(*parts)
+
+
+def _static_key(key: Any) -> Any:
+    if expr.has_runtime_value(key):
+        raise QuadrantsTypeError(
+            "a Python list, tuple, dict or NumPy array needs an index that is known while compiling; "
+            "use qd.static, a qd.Vector or an array argument"
+        )
+    return key
+
+
+def index(frame: Frame, base: Any, key: Any) -> Any:
+    if isinstance(base, (Expr, TracedArray)):
+        return base[key]
+    if isinstance(base, Container):
+        return frame.trace.array(base)[key]
+    if isinstance(base, Operand):
+        return frame.trace.read(base)[key]
+    return frame.trace.captures.item(base, _static_key(key))
+
+
+@handles(ast.Subscript)
+def _subscript(frame: Frame, node: ast.Subscript) -> Any:
+    return index(frame, frame.visit(node.value), frame.value(node.slice))
+
+
+@handles(ast.Attribute)
+def _attribute(frame: Frame, node: ast.Attribute) -> Any:
+    base, name = frame.visit(node.value), frame.source.mangle(node.attr)
+    if isinstance(base, Expr):
+        # A method sees the value as it is now, and loads it in one piece.
+        return getattr(base if swizzle(name) or name in _SHAPE_ONLY else base.read(), name)
+    if isinstance(base, Operand) or (isinstance(base, np.ndarray) and name not in _METADATA):
+        return getattr(frame.trace.read(base), name)
+    if isinstance(base, Ndarray) and hasattr(TracedArray, name):
+        return getattr(frame.trace.array(base), name)
+    value = frame.trace.captures.attribute(base, name)
+    if isinstance(value, Expr):
+        # A plain property that computes at run time is traced, so that what it reads is guarded too.
+        getter = getattr(inspect.getattr_static(base, name, None), "fget", None)
+        if isinstance(getter, types.FunctionType):
+            return frame.inline(Function(getter, True), (base,), {})
+    return value

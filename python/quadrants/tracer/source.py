@@ -1,0 +1,132 @@
+"""The source, signature and annotations of a kernel or func."""
+
+from __future__ import annotations
+
+import ast
+import functools
+import inspect
+import linecache
+import sys
+import types
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from quadrants.lang.exception import QuadrantsCompilationError, QuadrantsSyntaxError
+
+
+class Source:
+    def __init__(self, function: Callable[..., Any]) -> None:
+        if not isinstance(function, types.FunctionType) or function.__name__ == "<lambda>":
+            raise QuadrantsSyntaxError(f"only a function defined with `def` can be a kernel or func, not {function!r}")
+        self.function = function
+        self.code = code = function.__code__
+        self.name = code.co_name
+        self.file = code.co_filename
+        if code.co_flags & (inspect.CO_VARARGS | inspect.CO_VARKEYWORDS) or code.co_kwonlyargcount:
+            raise QuadrantsSyntaxError(
+                f"{self.heading()}kernels and funcs cannot take *args, **kwargs or keyword-only parameters"
+            )
+        self.names = code.co_varnames[: code.co_argcount]
+        self.cells = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
+        self.is_library = function.__globals__.get("__name__", "").partition(".")[0] == "quadrants"
+        # Read now, because the file may have been edited by the time of the first call.
+        linecache.checkcache(self.file)
+        self.lines = linecache.getlines(self.file, function.__globals__)
+        self._assigned: dict[ast.For, set[str]] = {}
+        self._annotations = dict(function.__annotations__)
+        if any(isinstance(annotation, str) for annotation in self._annotations.values()):
+            self._evaluate_annotations(self._defining_locals(), strict=False)
+
+    def heading(self, line: int | None = None) -> str:
+        return f'File "{self.file}", line {line or self.code.co_firstlineno}, in {self.name}:\n'
+
+    def _defining_locals(self) -> Mapping[str, Any]:
+        """Return the variables around the `def`, which string annotations may name."""
+        found: dict[str, Any] = {}
+        code, frame = self.code, sys._getframe().f_back
+        while frame is not None:
+            if any(constant is code for constant in frame.f_code.co_consts):
+                found, code = {**frame.f_locals, **found}, frame.f_code
+            frame = frame.f_back
+        return found
+
+    def _evaluate_annotations(self, local_names: Mapping[str, Any], strict: bool) -> None:
+        for name, annotation in self._annotations.items():
+            try:
+                while isinstance(annotation, str):
+                    annotation = eval(annotation, self.function.__globals__, local_names)
+                self._annotations[name] = annotation
+            except Exception as error:
+                if strict:
+                    raise QuadrantsSyntaxError(
+                        f"{self.heading()}cannot evaluate the annotation {annotation}: {error}"
+                    ) from None
+
+    @functools.cached_property
+    def annotations(self) -> dict[str, Any]:
+        self._evaluate_annotations({}, strict=True)
+        return {name: annotation for name, annotation in self._annotations.items() if annotation not in (Any, None)}
+
+    @functools.cached_property
+    def class_name(self) -> str | None:
+        """The class that this is a method of."""
+        outer = self.function.__qualname__.split(".")[:-1]
+        return outer[-1] if outer and outer[-1] != "<locals>" else None
+
+    def mangle(self, name: str) -> str:
+        is_private = name.startswith("__") and not name.endswith("__")
+        return f"_{self.class_name.lstrip('_')}{name}" if is_private and self.class_name else name
+
+    @functools.cached_property
+    def tree(self) -> ast.FunctionDef:
+        """The definition, with the file's own line and column numbers."""
+        first = self.code.co_firstlineno
+        try:
+            text = "".join(inspect.getblock(self.lines[first - 1 :]))
+            indented = text[:1].isspace()
+            # A wrapper keeps columns and multi-line strings as they are, which dedenting would not.
+            node = ast.parse("\n" * (first - 1 - indented) + "if 1:\n" * indented + text).body[0]
+            node = node.body[0] if isinstance(node, ast.If) else node
+        except (SyntaxError, IndexError):
+            node = ast.Pass()
+        if not isinstance(node, ast.FunctionDef) or node.name != self.name:
+            raise QuadrantsCompilationError(
+                f"Python cannot supply the source of {self.name} from {self.file}; define kernels and funcs in a file or "
+                "a notebook, not at the interactive prompt or with exec()"
+            )
+        return node
+
+    def assigned_in(self, loop: ast.For) -> set[str]:
+        """Return the names that a loop's body assigns, wholly or in part."""
+        if loop not in self._assigned:
+            names = self._assigned[loop] = set()
+            for node in (node for statement in loop.body for node in ast.walk(statement)):
+                if isinstance(getattr(node, "ctx", None), ast.Store):
+                    while isinstance(node, (ast.Subscript, ast.Attribute)):
+                        node = node.value
+                    names.add(getattr(node, "id", ""))
+        return self._assigned[loop]
+
+    def quote(self, node: ast.stmt | ast.expr) -> str:
+        """Return the node's first line, with carets under the node."""
+        line = self.lines[node.lineno - 1].rstrip().encode()  # Columns count UTF-8 bytes.
+        end = node.end_col_offset if node.end_lineno == node.lineno else len(line)
+        before = line[: node.col_offset].decode().lstrip().expandtabs()
+        width = len((line[:end].decode().lstrip()).expandtabs()) - len(before)
+        text = line.decode().lstrip().expandtabs()
+        return f"{self.heading(node.lineno)}    {text}\n    {' ' * len(before)}{'^' * max(width, 1)}\n"
+
+    def bind(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Sequence[Any]:
+        """Return one argument for each parameter."""
+        if not kwargs and len(args) == len(self.names):
+            return args
+        try:
+            bound = self._signature.bind(*args, **kwargs)
+        except TypeError as error:
+            raise QuadrantsSyntaxError(f"{self.name}({', '.join(self.names)}): {error}") from None
+        bound.apply_defaults()
+        return bound.args
+
+    @functools.cached_property
+    def _signature(self) -> inspect.Signature:
+        return inspect.signature(self.function, follow_wrapped=False)

@@ -1,0 +1,207 @@
+"""Assignments, branches, assertions and returns."""
+
+from __future__ import annotations
+
+import ast
+from typing import Any
+
+from quadrants.lang import atomics, expr, ops
+from quadrants.lang.exception import QuadrantsSyntaxError, QuadrantsTypeError
+from quadrants.lang.expr import Expr
+from quadrants.lang.operand import Operand
+from quadrants.tracer import text
+from quadrants.tracer.calls import result_annotations
+from quadrants.tracer.choices import carry_out
+from quadrants.tracer.expressions import binary
+from quadrants.tracer.frame import NUMERIC, Flow, Frame, handles
+from quadrants.types.matrices import MatrixType
+from quadrants.types.scalars import is_real, is_scalar_type, resolve
+
+_ATOMIC = {
+    ast.Add: atomics.atomic_add,
+    ast.Sub: atomics.atomic_sub,
+    ast.Mult: atomics.atomic_mul,
+    ast.BitAnd: atomics.atomic_and,
+    ast.BitOr: atomics.atomic_or,
+    ast.BitXor: atomics.atomic_xor,
+}
+
+
+def callee_of(frame: Frame, node: ast.expr) -> Any:
+    """Return what `node` calls, if it is a call of a plain or dotted name."""
+    if not isinstance(node, ast.Call):
+        return None
+    root = node.func
+    while isinstance(root, ast.Attribute):
+        root = root.value
+    return frame.visit(node.func) if isinstance(root, ast.Name) else None
+
+
+def is_static(frame: Frame, node: ast.expr) -> bool:
+    return callee_of(frame, node) is ops.static
+
+
+def unpack(targets: list[ast.expr], value: Any) -> list[tuple[ast.expr, Any]]:
+    if not isinstance(value, (list, tuple, range)) and not (isinstance(value, Operand) and value.ndim == 1):
+        raise QuadrantsSyntaxError(f"cannot unpack {value!r} into {len(targets)} names")
+    values = list(value)
+    if len(values) != len(targets):
+        raise QuadrantsSyntaxError(f"cannot unpack {len(values)} values into {len(targets)} names")
+    return list(zip(targets, values, strict=True))
+
+
+def _store(target: Any, value: Any, name: str) -> None:
+    if isinstance(target, (list, tuple)) and isinstance(value, (list, tuple)) and len(target) == len(value):
+        for part, item in zip(target, value, strict=True):
+            _store(part, item, name)
+    elif isinstance(target, Expr) and target.is_place:
+        expr.store(target, value)
+    elif target is not value:
+        raise QuadrantsSyntaxError(
+            f"cannot assign to {name}: kernel parameters, static values and Python objects are constant in a kernel"
+        )
+
+
+def assign(frame: Frame, target: ast.expr, value: Any, static: bool = False) -> None:
+    if isinstance(target, (ast.Tuple, ast.List)):
+        for part, item in unpack(target.elts, value):
+            assign(frame, part, item, static)
+    elif not isinstance(target, ast.Name):
+        _store(frame.visit(target), value, "this")
+    elif (scope := frame.scope_of(target.id)) is None:
+        frame.scopes[-1][target.id] = value if static else frame.copy_in(target.id, value)
+    elif static and scope is frame.scopes[-1] and not isinstance(scope[target.id], Expr):
+        scope[target.id] = value
+    elif target.id == "_" and not isinstance(scope[target.id], (list, tuple)):
+        frame.scopes[-1]["_"] = frame.copy_in("_", value)
+    else:
+        _store(scope[target.id], value, f"'{target.id}'")
+
+
+@handles(ast.Assign)
+def _assign(frame: Frame, node: ast.Assign) -> None:
+    static, value = is_static(frame, node.value), frame.value(node.value)
+    for target in node.targets:
+        assign(frame, target, value, static)
+
+
+@handles(ast.NamedExpr)
+def _named(frame: Frame, node: ast.NamedExpr) -> Any:
+    assign(frame, node.target, frame.value(node.value))
+    return frame.look_up(node.target.id)
+
+
+def convert(value: Any, annotation: Any) -> Any:
+    """Give `value` a declared type."""
+    if is_scalar_type(annotation):
+        value = ops.cast(value, annotation)
+        if value.get_shape():
+            raise QuadrantsTypeError(f"expected a scalar of type {resolve(annotation)}, not shape {value.get_shape()}")
+        return value
+    if not isinstance(annotation, MatrixType):
+        raise QuadrantsTypeError(f"{annotation!r} is not a scalar, vector or matrix type")
+    value = expr.to_expr(value) if annotation.element is None else ops.cast(value, annotation.element)
+    if not annotation.admits(value.get_shape()):
+        raise QuadrantsTypeError(f"expected a {annotation}, not a value of shape {value.get_shape()}")
+    return value
+
+
+@handles(ast.AnnAssign)
+def _annotated_assign(frame: Frame, node: ast.AnnAssign) -> None:
+    if node.value is None or not isinstance(node.target, ast.Name):
+        raise QuadrantsSyntaxError("an annotated assignment needs a name and a value")
+    value = convert(frame.value(node.value), frame.value(node.annotation))
+    earlier = (frame.scope_of(node.target.id) or {}).get(node.target.id)
+    if isinstance(earlier, Expr) and earlier.dtype is not value.dtype:
+        raise QuadrantsSyntaxError(f"'{node.target.id}' already has type {earlier.dtype}")
+    assign(frame, node.target, value)
+
+
+@handles(ast.AugAssign)
+def _augmented_assign(frame: Frame, node: ast.AugAssign) -> None:
+    target, value = frame.visit(node.target), frame.value(node.value)
+    if not (isinstance(target, Expr) and target.is_place):
+        _store(target, object(), f"'{ast.unparse(node.target)}'")
+    frame.locate(node.lineno)
+    update = _ATOMIC.get(type(node.op))
+    # An integer times a fraction cannot be done in the integer's type.
+    if update is atomics.atomic_mul and not is_real(target.dtype) and is_real(expr.to_expr(value).dtype):
+        update = None
+    if update is None:
+        expr.store(target, binary(node.op, target.read(), value))
+    else:
+        update(target, value)
+
+
+@handles(ast.Expr)
+def _expression(frame: Frame, node: ast.Expr) -> None:
+    frame.visit(node.value)
+
+
+@handles(ast.Pass)
+def _pass(frame: Frame, node: ast.Pass) -> None:
+    pass
+
+
+def condition_of(frame: Frame, node: ast.expr) -> Any:
+    value = frame.value(node)
+    return expr.native(value) if isinstance(value, NUMERIC) else bool(value)
+
+
+@handles(ast.If)
+def _if(frame: Frame, node: ast.If) -> Flow | None:
+    if is_static(frame, node.test):
+        return frame.block(node.body if frame.value(node.test) else node.orelse)
+    frame.builder.begin_if(condition_of(frame, node.test))
+    frame.nesting += 1
+    flows = [frame.block(node.body)]
+    frame.builder.begin_else()
+    flows.append(frame.block(node.orelse))
+    frame.nesting -= 1
+    frame.builder.end()
+    return None if None in flows else Flow.LEFT
+
+
+@handles(ast.Assert)
+def _assert(frame: Frame, node: ast.Assert) -> None:
+    if not (frame.trace.config.assertions or frame.trace.config.debug):
+        return
+    frame.builder.begin_if(condition_of(frame, node.test))
+    frame.builder.begin_else()
+    with frame.scope():
+        message = ast.unparse(node.test) if node.msg is None else frame.value(node.msg)
+        frame.locate(node.lineno)
+        frame.builder.fail(text.pieces_of(message))
+    frame.builder.end()
+
+
+def _kernel_return(frame: Frame, value: Any) -> None:
+    annotation = frame.source.annotations.get("return")
+    if frame.builder.depth > 0:
+        raise QuadrantsSyntaxError("a kernel cannot return from inside a run-time branch or loop")
+    if (annotation is None) != (value is None):
+        raise QuadrantsSyntaxError("a kernel returns a value exactly when it has a return type, such as `-> qd.f32`")
+    parts = result_annotations(annotation)
+    if parts is not None and (not isinstance(value, (tuple, list)) or len(value) != len(parts)):
+        raise QuadrantsTypeError(f"the return type has {len(parts)} values, and this does not")
+    for item, part in (
+        [] if value is None else [(value, annotation)] if parts is None else zip(value, parts, strict=True)
+    ):
+        result = convert(item, part)
+        frame.builder.add_result(result.node)
+        frame.returns.append((None, result))
+
+
+@handles(ast.Return)
+def _return(frame: Frame, node: ast.Return) -> Flow:
+    value = None if node.value is None else frame.value(node.value)
+    builder = frame.builder
+    if frame.index == 0:
+        _kernel_return(frame, value)
+    elif builder.depth == frame.entry_depth:
+        frame.returns.append((None, value))
+    else:
+        frame.returns.append((Expr(builder.raise_flag(frame.entry_depth)), carry_out(frame, value, frame.entry_depth)))
+        if frame.nesting > 0:
+            builder.leave_call()
+    return Flow.LEFT

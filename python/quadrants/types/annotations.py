@@ -1,0 +1,46 @@
+"""Annotations for parameters that are not passed by value."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from quadrants.lang.exception import QuadrantsTypeError
+from quadrants.types.matrices import MatrixType
+from quadrants.types.scalars import is_scalar_type
+
+
+class Template:
+    """Marks a static kernel parameter, or a func parameter that is passed by reference."""
+
+
+class NDArray:
+    """Marks an array parameter: a Quadrants ndarray or a NumPy array. What is left None is taken from the argument."""
+
+    def __init__(
+        self,
+        dtype: Any = None,
+        ndim: int | None = None,
+        element_dim: int | None = None,
+        element_shape: tuple[int, ...] | None = None,
+        needs_grad: bool | None = None,
+        boundary: str = "unsafe",
+    ) -> None:
+        if boundary not in ("unsafe", "clamp"):
+            raise ValueError(f"boundary must be 'unsafe' or 'clamp', not {boundary!r}")
+        if element_dim not in (None, 0, 1, 2):
+            raise ValueError(f"element_dim must be 0, 1 or 2, not {element_dim!r}")
+        if not (dtype is None or is_scalar_type(dtype) or isinstance(dtype, MatrixType)):
+            raise QuadrantsTypeError(f"{dtype!r} is not a scalar, vector or matrix type")
+        if not isinstance(dtype, MatrixType) and (element_shape or element_dim):
+            dtype = MatrixType(tuple(element_shape or [None] * (element_dim or 0)), dtype)
+        self.dtype = dtype
+        self.ndim = ndim
+        self.needs_grad = needs_grad
+        self.boundary = boundary
+
+    def __class_getitem__(cls, arguments: Any) -> NDArray:
+        return cls(*arguments) if isinstance(arguments, tuple) else cls(arguments)
+
+
+template = Template
+ndarray = NDArray

@@ -1,0 +1,78 @@
+"""Vector and matrix types."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from typing import Any
+
+from quadrants.lang.exception import QuadrantsSyntaxError, QuadrantsTypeError
+from quadrants.types.scalars import DataType, is_scalar_type, resolve
+
+
+@dataclasses.dataclass(frozen=True)
+class MatrixType:
+    """A vector or matrix type. As an annotation, it may leave its sizes or its element type open with None."""
+
+    shape: tuple[Any, ...]
+    element: Any  # unresolved, so that `float` follows the current default
+
+    def __post_init__(self) -> None:
+        if self.element is not None and not is_scalar_type(self.element):
+            raise QuadrantsTypeError(f"the elements of a vector or matrix must be scalars, not {self.element!r}")
+
+    @property
+    def dtype(self) -> DataType | None:
+        return None if self.element is None else resolve(self.element)
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def n(self) -> Any:
+        return self.shape[0]
+
+    @property
+    def m(self) -> Any:
+        return self.shape[1] if self.ndim == 2 else 1
+
+    def get_shape(self) -> tuple[Any, ...]:
+        return self.shape
+
+    def admits(self, shape: tuple[int, ...]) -> bool:
+        return len(shape) == self.ndim and all(own in (None, size) for own, size in zip(self.shape, shape, strict=True))
+
+    def __repr__(self) -> str:
+        return f"{'vector' if self.ndim == 1 else 'matrix'}({', '.join(map(str, self.shape))}, {self.dtype})"
+
+    def __call__(self, *parts: Any) -> Any:
+        """Broadcast one scalar, or join scalars, vectors and lists."""
+        from quadrants.lang import matrix
+
+        if not parts:
+            raise QuadrantsSyntaxError(f"{self} needs at least one value")
+        entries = matrix.flatten(parts)
+        return matrix.build(self.shape, entries * math.prod(self.shape) if len(entries) == 1 else entries, self.element)
+
+    def field(self, shape: Any = None, **options: Any) -> Any:
+        from quadrants.lang.containers import field
+
+        return field(self, shape, **options)
+
+    def ndarray(self, shape: Any, **options: Any) -> Any:
+        from quadrants.lang.containers import ndarray
+
+        return ndarray(self, shape, **options)
+
+
+def vector(n: int | None = None, dtype: Any = None) -> MatrixType:
+    return MatrixType((n,), dtype)
+
+
+def matrix(n: int | None = None, m: int | None = None, dtype: Any = None) -> MatrixType:
+    return MatrixType((n, m), dtype)
+
+
+def is_tensor(dtype: Any) -> bool:
+    return isinstance(dtype, MatrixType)

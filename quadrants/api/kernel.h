@@ -1,0 +1,44 @@
+#pragma once
+
+#include <mutex>
+
+#include "quadrants/api/layout.h"
+#include "quadrants/api/runtime.h"
+
+namespace qd {
+
+// A traced kernel. It is compiled, when first needed, for each combination of array layouts that it is launched with.
+// All methods are thread-safe.
+class Kernel {
+ public:
+  Kernel(std::shared_ptr<Runtime> runtime, ir::Function traced, bool fast_math);
+
+  size_t slot_count() const { return traced_.argument_slots; }
+  size_t array_count() const { return arrays_.size(); }
+  std::span<const Type> result_types() const { return result_types_; }
+
+  // The caller has put the scalars in `slots`. `arrays` are in the order in which they were declared.
+  void launch(std::span<uint64_t> slots, std::span<const ArrayView> arrays, std::span<uint64_t> results,
+              runtime::Host& host);
+
+ private:
+  struct Variant {
+    std::vector<Layout> layouts;
+    std::unique_ptr<runtime::Executable> executable;
+    const Variant* older;
+  };
+
+  const Variant* find(std::span<const Layout> layouts) const;
+  const Variant& compile(std::span<const Layout> layouts, runtime::Host& host);
+
+  std::shared_ptr<Runtime> runtime_;
+  ir::Function traced_;
+  bool fast_math_;
+  ArrayParameters arrays_;
+  std::vector<Type> result_types_;
+  std::mutex compiling_;
+  std::vector<std::unique_ptr<Variant>> variants_;
+  std::atomic<const Variant*> newest_ = nullptr;  // a list that launches read without the lock
+};
+
+}  // namespace qd

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <map>
+
+#include "quadrants/codegen/cpu/compile.h"
+#include "quadrants/codegen/llvm/body_emitter.h"
+
+namespace qd::codegen {
+
+// An LLVM function whose first parameter is the abi::Launch, as the target of serial code.
+class CpuFunction : public TaskTarget {
+ public:
+  // `extra_params` follow the launch.
+  CpuFunction(llvm::Module& module, KernelState& kernel, const std::string& name, const CpuOptions& options,
+              llvm::ArrayRef<llvm::Type*> extra_params = {});
+
+  llvm::Value* argument(uint32_t slot, llvm::Type* type) override;
+  llvm::Value* base_address(ir::ArrayId array) override;
+  llvm::Value* is_exclusive(ir::Op /*op*/) override { return ir.getTrue(); }
+  void reduce(ir::Value node, llvm::Value* value) override;
+  llvm::Value* math(ir::Op op, Type type, llvm::ArrayRef<llvm::Value*> operands) override;
+  void report(uint32_t site, llvm::ArrayRef<llvm::Value*> words) override;
+  llvm::Value* should_stop() override;
+  void leave() override { ir.CreateRetVoid(); }
+
+  // Calls a function of the runtime, with the launch and then `operands`.
+  llvm::CallInst* call_runtime(const char* name, LlvmValues operands);
+  // Loads, on entry to the function, what does not change while it runs.
+  llvm::Value* load_once(llvm::Type* type, llvm::Value* address, int64_t offset);
+
+  KernelState& kernel;
+  const CpuLevel level;
+  llvm::Function* const function;
+  llvm::IRBuilder<> ir;
+  const Lanes scalar;
+  const ir::LaneShapes uniform;
+  BodyEmitter serial;
+
+ private:
+  llvm::CallInst* call(const std::string& name, llvm::Type* result, llvm::ArrayRef<llvm::Value*> operands);
+
+  std::map<std::tuple<llvm::Type*, llvm::Value*, int64_t>, llvm::Value*> loaded_;
+  llvm::AllocaInst* words_ = nullptr;
+};
+
+}  // namespace qd::codegen

@@ -1,0 +1,305 @@
+#include "quadrants/codegen/cpu/tasks.h"
+
+#include <llvm/IR/Module.h>
+
+#include <algorithm>
+
+#include "quadrants/codegen/cpu/cpu_function.h"
+#include "quadrants/codegen/cpu/lane_plan.h"
+
+namespace qd::codegen {
+namespace {
+
+using ir::Op;
+using llvm::Value;
+
+struct ParallelTask {
+  ParallelTask(const KernelState& kernel, ir::Value task, const CpuOptions& options)
+      : f(kernel.function),
+        loop(f.parallel_loop_of(task)),
+        preamble(std::span(f.region(task).nodes).first(f.region(task).nodes.size() - 1)),
+        plan(plan_lanes(f, loop, kernel.uses, options)) {
+    f.walk(f.region(loop), [&](ir::Value value) {
+      if ((f[value].op == Op::Reduce || f[value].op == Op::Scatter) && target_of(value) == targets.size()) {
+        targets.push_back(value);
+      }
+    });
+  }
+
+  size_t target_of(ir::Value update) const {
+    const auto same = [&](ir::Value other) {
+      return f[other].imm == f[update].imm &&
+             (f[update].op == Op::Scatter || std::ranges::equal(f.indices(other), f.indices(update)));
+    };
+    return std::ranges::find_if(targets, same) - targets.begin();
+  }
+
+  // Emits the values that all iterations share, and returns the length of each axis as an i64.
+  LlvmValues emit_preamble(CpuFunction& into) const {
+    into.serial.emit(preamble, nullptr);
+    const auto bound = [&](size_t i) {
+      return into.ir.CreateSExt(into.serial.values.held(f.operand(loop, i)), into.ir.getInt64Ty());
+    };
+    LlvmValues lengths;
+    for (size_t axis = 0; axis < f.region(loop).params.size(); ++axis) {
+      Value* begin = bound(2 * axis);
+      Value* length = into.ir.CreateSub(bound(2 * axis + 1), begin);
+      lengths.push_back(into.ir.CreateBinaryIntrinsic(llvm::Intrinsic::smax, length, into.ir.getInt64(0)));
+    }
+    return lengths;
+  }
+
+  const ir::Function& f;
+  ir::Value loop;
+  std::span<const ir::Value> preamble;
+  LanePlan plan;
+  ir::Values targets;  // one update of each abi::Target
+};
+
+// The abi::Chunk. It walks its iterations row by row, and each row a vector at a time.
+class ChunkFunction : public CpuFunction {
+ public:
+  ChunkFunction(llvm::Module& module, KernelState& kernel, const std::string& name, const CpuOptions& options,
+                const ParallelTask& task)
+      : CpuFunction(module, kernel, name, options, parameter_types(module.getContext())),
+        task_(task),
+        f_(task.f),
+        body_(f_.region(task.loop)),
+        lanes_(ir, task.plan.lanes, scalar.can),
+        sums_(ir, task.plan.accumulator_lanes, scalar.can),
+        shapes_(lanes_.count > 1 ? ir::LaneShapes(f_, task.loop) : ir::LaneShapes()),
+        vector_(kernel, lanes_, shapes_, *this),
+        math_(scalar, *this) {}
+
+  void emit() {
+    const LlvmValues lengths = task_.emit_preamble(*this);
+    for (const ir::Value target : task_.targets) {
+      accumulators_.push_back(f_[target].op == Op::Reduce ? new_accumulator(target) : nullptr);
+    }
+    emit_rows(lengths);
+    for (size_t i = 0; i < accumulators_.size(); ++i) {
+      if (accumulators_[i]) scalar.store(total(i), output(i));
+    }
+    leave();
+  }
+
+  Value* base_address(ir::ArrayId array) override {
+    for (size_t i = 0; i < task_.targets.size(); ++i) {
+      if (f_[task_.targets[i]].op == Op::Scatter && f_[task_.targets[i]].imm == array) return output(i);
+    }
+    return CpuFunction::base_address(array);
+  }
+
+  Value* is_exclusive(Op op) override {
+    const abi::Sharing most = op == Op::Scatter ? abi::Sharing::PrivateScatter : abi::Sharing::Alone;
+    return ir.CreateICmpULE(function->getArg(4), ir.getInt8(static_cast<uint8_t>(most)));
+  }
+
+  void reduce(ir::Value node, Value* value) override {
+    const Type type = sum_type(node);
+    value = math_.cast(value, f_.array_of(node).type, type);
+    if (!value->getType()->isVectorTy()) {
+      // One iteration on its own adds to the lane that it would have run in.
+      Value* lane = ir.CreateAnd(ir.CreateSub(serial.values.held(body_.params.back()), row_begin_), sums_.count - 1);
+      Value* here = ir.CreateICmpEQ(sums_.ramp(ir.getInt32(0), 1), sums_.splat(lane));
+      value = ir.CreateSelect(here, sums_.splat(value), identities(node));
+    }
+    Value* accumulator = accumulators_[task_.target_of(node)];
+    ir.CreateStore(math_.combine(f_[node].combine, type, ir.CreateLoad(value->getType(), accumulator), value),
+                   accumulator);
+  }
+
+ private:
+  static llvm::SmallVector<llvm::Type*, 4> parameter_types(llvm::LLVMContext& context) {
+    llvm::IRBuilder<> types(context);
+    return {types.getInt64Ty(), types.getInt64Ty(), types.getPtrTy(), types.getInt8Ty()};
+  }
+
+  Value* output(size_t target) {
+    return load_once(ir.getPtrTy(), function->getArg(3), static_cast<int64_t>(8 * target));
+  }
+  Type sum_type(ir::Value node) const { return accumulator_type(f_[node].combine, f_.array_of(node).type); }
+  Value* identities(ir::Value node) const {
+    return sums_.splat(sums_.constant(identity_of(f_[node].combine, sum_type(node))));
+  }
+
+  Value* new_accumulator(ir::Value node) {
+    Value* initial = identities(node);
+    Value* slot = scalar.stack_slot(initial->getType());
+    ir.CreateStore(initial, slot);
+    return slot;
+  }
+
+  Value* total(size_t target) {
+    const ir::Value node = task_.targets[target];
+    const Type type = sum_type(node);
+    Value* sum = ir.CreateLoad(identities(node)->getType(), accumulators_[target]);
+    for (int half = sums_.count / 2; half > 0; half /= 2) {
+      Value* low = sums_.slice(sum, 0, half);
+      sum = math_.combine(f_[node].combine, type, low, sums_.slice(sum, half, half));
+    }
+    sum = ir.CreateExtractElement(sum, uint64_t{0});
+    return type == Type::U1 ? math_.cast(sum, type, Type::U8) : sum;
+  }
+
+  Value* index_at(size_t axis, Value* position) {
+    return ir.CreateAdd(serial.values.held(f_.operand(task_.loop, 2 * axis)),
+                        ir.CreateTrunc(position, ir.getInt32Ty()));
+  }
+
+  void emit_rows(const LlvmValues& lengths) {
+    Value* begin = function->getArg(1);
+    Value* count = ir.CreateSub(function->getArg(2), begin);
+    const size_t last = lengths.size() - 1;
+    if (last == 0) {
+      emit_row(index_at(0, begin), count);
+      return;
+    }
+    Value* first_row = ir.CreateUDiv(begin, lengths[last]);
+    scalar.repeat({first_row, ir.CreateURem(begin, lengths[last]), count}, [&](const LlvmValues& carried) {
+      Value* row = carried[0];
+      for (size_t axis = last; axis-- > 1;) {
+        serial.values.set(body_.params[axis], index_at(axis, ir.CreateURem(row, lengths[axis])));
+        row = ir.CreateUDiv(row, lengths[axis]);
+      }
+      serial.values.set(body_.params[0], index_at(0, row));
+      Value* taken =
+          ir.CreateBinaryIntrinsic(llvm::Intrinsic::umin, ir.CreateSub(lengths[last], carried[1]), carried[2]);
+      emit_row(index_at(last, carried[1]), taken);
+      Value* left = ir.CreateSub(carried[2], taken);
+      return LlvmValues{ir.CreateIsNotNull(left), ir.CreateAdd(carried[0], ir.getInt64(1)), ir.getInt64(0), left};
+    });
+  }
+
+  // Runs `round` for the indices from `begin`, in steps of `step`, which lands on `end` exactly.
+  void step_through(Value* begin, Value* end, int step, llvm::function_ref<void(Value*)> round) {
+    scalar.when(ir.CreateICmpNE(begin, end), [&] {
+      scalar.repeat({begin}, [&](const LlvmValues& index) {
+        round(index[0]);
+        Value* next = ir.CreateAdd(index[0], ir.getInt32(step));
+        return LlvmValues{ir.CreateICmpNE(next, end), next};
+      });
+    });
+  }
+
+  void emit_row(Value* begin, Value* count) {
+    const auto run = [&](BodyEmitter& emitter, Value* index, Value* mask) {
+      emitter.values.set(body_.params.back(), index);
+      emitter.emit(body_.nodes, mask);
+    };
+    row_begin_ = begin;
+    Value* length = ir.CreateTrunc(count, ir.getInt32Ty());
+    Value* end = ir.CreateAdd(begin, length);
+    const auto rounded_end = [&](int extra) {
+      return ir.CreateAdd(begin, ir.CreateAnd(ir.CreateAdd(length, ir.getInt32(extra)), ir.getInt32(-lanes_.count)));
+    };
+    const auto run_masked = [&](Value* index) {
+      Value* left =
+          ir.CreateBinaryIntrinsic(llvm::Intrinsic::umin, ir.CreateSub(end, index), ir.getInt32(lanes_.count));
+      run(vector_, index, lanes_.to_mask(ir.CreateICmpSLT(lanes_.ramp(ir.getInt32(0), 1), lanes_.splat(left))));
+    };
+    if (task_.plan.tail == LanePlan::Tail::Merged) {
+      step_through(begin, rounded_end(lanes_.count - 1), lanes_.count, run_masked);
+      return;
+    }
+    Value* full_end = rounded_end(0);
+    step_through(begin, full_end, lanes_.count, [&](Value* index) { run(vector_, index, nullptr); });
+    if (task_.plan.tail == LanePlan::Tail::Masked) {
+      scalar.when(ir.CreateICmpNE(full_end, end), [&] { run_masked(full_end); });
+    } else if (lanes_.count > 1) {
+      step_through(full_end, end, 1, [&](Value* index) { run(serial, index, nullptr); });
+    }
+  }
+
+  const ParallelTask& task_;
+  const ir::Function& f_;
+  const ir::Region& body_;
+  const Lanes lanes_;
+  const Lanes sums_;
+  const ir::LaneShapes shapes_;
+  BodyEmitter vector_;
+  Arithmetic math_;
+  LlvmValues accumulators_;
+  Value* row_begin_ = nullptr;
+};
+
+// The number of elements of an array that is one solid block starting at its base, and otherwise 0.
+Value* solid_elements(CpuFunction& entry, const ir::Array& array) {
+  llvm::IRBuilder<>& ir = entry.ir;
+  Value* elements = ir.getInt64(1);
+  Value* span = ir.getInt64(size_of(array.type));
+  Value* ascending = ir.getTrue();
+  for (size_t axis = 0; axis < array.rank(); ++axis) {
+    const int64_t fixed = array.axes[axis].extent;
+    Value* extent = fixed != ir::kDynamic ? ir.getInt64(fixed)
+                                          : entry.argument(abi::extent_slot(array.slot, axis), ir.getInt64Ty());
+    Value* stride = entry.serial.memory.stride(array, axis);
+    elements = ir.CreateMul(elements, extent);
+    span = ir.CreateAdd(span, ir.CreateMul(ir.CreateSub(extent, ir.getInt64(1)), stride));
+    ascending = ir.CreateAnd(ascending, ir.CreateIsNotNeg(stride));
+  }
+  Value* solid = ir.CreateICmpEQ(span, ir.CreateMul(elements, ir.getInt64(size_of(array.type))));
+  return ir.CreateSelect(ir.CreateAnd(solid, ascending), elements, ir.getInt64(0));
+}
+
+void emit_dispatch(CpuFunction& entry, const ParallelTask& task, llvm::Function* chunk) {
+  llvm::IRBuilder<>& ir = entry.ir;
+  const Lanes& scalar = entry.scalar;
+  const auto byte = [&](auto value) { return ir.getInt8(static_cast<uint8_t>(value)); };
+  const auto allocate = [&](size_t bytes) {
+    return scalar.stack_slot(llvm::ArrayType::get(ir.getInt64Ty(), bytes / 8));
+  };
+  const LlvmValues lengths = task.emit_preamble(entry);
+
+  Value* targets = allocate(task.targets.size() * sizeof(abi::Target));
+  for (size_t i = 0; i < task.targets.size(); ++i) {
+    const ir::Value node = task.targets[i];
+    const ir::Array& array = task.f.array_of(node);
+    const bool reduces = task.f[node].op == Op::Reduce;
+    Value* target = scalar.advance(targets, static_cast<int64_t>(i * sizeof(abi::Target)));
+    scalar.store(reduces ? entry.serial.memory.uniform_address(node) : entry.base_address(task.f[node].imm), target,
+                 offsetof(abi::Target, address));
+    scalar.store(reduces ? ir.getInt64(1) : solid_elements(entry, array), target, offsetof(abi::Target, elements));
+    scalar.store(byte(reduces ? abi::Target::Kind::Reduction : abi::Target::Kind::Scatter), target,
+                 offsetof(abi::Target, kind));
+    scalar.store(byte(array.type), target, offsetof(abi::Target, type));
+    scalar.store(byte(task.f[node].combine), target, offsetof(abi::Target, combine));
+  }
+
+  Value* iterations = ir.getInt64(1);
+  for (Value* length : lengths) iterations = ir.CreateMul(iterations, length);
+  const LanePlan& plan = task.plan;
+  using abi::ParallelLoop;
+  Value* loop = allocate(sizeof(ParallelLoop));
+  scalar.store(chunk, loop, offsetof(ParallelLoop, chunk));
+  scalar.store(iterations, loop, offsetof(ParallelLoop, iterations));
+  scalar.store(lengths.back(), loop, offsetof(ParallelLoop, row));
+  scalar.store(targets, loop, offsetof(ParallelLoop, targets));
+  scalar.store(ir.getInt32(task.targets.size()), loop, offsetof(ParallelLoop, target_count));
+  scalar.store(ir.getInt32(plan.accumulator_lanes), loop, offsetof(ParallelLoop, lanes));
+  scalar.store(scalar.constant(Number::real(Type::F32, plan.cost.cycles)), loop, offsetof(ParallelLoop, cycles));
+  scalar.store(scalar.constant(Number::real(Type::F32, plan.cost.scatters)), loop, offsetof(ParallelLoop, scatters));
+  scalar.store(byte(plan.cost.unbounded), loop, offsetof(ParallelLoop, unbounded));
+  scalar.store(byte(plan.in_order), loop, offsetof(ParallelLoop, in_order));
+  entry.call_runtime(abi::kParallelFor, {loop});
+}
+
+}  // namespace
+
+void emit_cpu_task(llvm::Module& module, KernelState& kernel, ir::Value task, const std::string& name,
+                   const CpuOptions& options) {
+  const ir::Function& f = kernel.function;
+  CpuFunction entry(module, kernel, name, options);
+  if (f.parallel_loop_of(task) == ir::kNoValue) {
+    local_bytes(f, f.region(task));
+    entry.serial.emit(f.region(task).nodes, nullptr);
+  } else {
+    const ParallelTask parallel(kernel, task, options);
+    ChunkFunction chunk(module, kernel, name + "_chunk", options, parallel);
+    chunk.emit();
+    emit_dispatch(entry, parallel, chunk.function);
+  }
+  entry.leave();
+}
+
+}  // namespace qd::codegen

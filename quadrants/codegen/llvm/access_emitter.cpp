@@ -1,0 +1,260 @@
+#include "quadrants/codegen/llvm/access_emitter.h"
+
+namespace qd::codegen {
+
+using ir::Op;
+using llvm::AtomicRMWInst;
+using llvm::Value;
+
+namespace {
+
+constexpr auto kRelaxed = llvm::AtomicOrdering::Monotonic;
+
+std::optional<AtomicRMWInst::BinOp> native_atomic(Combine combine, Type type) {
+  switch (combine) {
+    case Combine::Add:
+      return is_float(type) ? AtomicRMWInst::FAdd : AtomicRMWInst::Add;
+    case Combine::And:
+      return AtomicRMWInst::And;
+    case Combine::Or:
+      return AtomicRMWInst::Or;
+    case Combine::Xor:
+      return AtomicRMWInst::Xor;
+    case Combine::Replace:
+      return AtomicRMWInst::Xchg;
+    default:
+      return std::nullopt;
+  }
+}
+
+}  // namespace
+
+// In bytes, if it is known while compiling.
+std::optional<int64_t> AccessEmitter::distance(ir::Value from, ir::Value to) const {
+  const ir::Array& array = f_.array_of(from);
+  int64_t bytes = 0;
+  for (size_t axis = 0; axis < array.rank(); ++axis) {
+    if (f_.operand(from, axis) == f_.operand(to, axis)) continue;
+    const auto a = f_.integer(f_.operand(from, axis));
+    const auto b = f_.integer(f_.operand(to, axis));
+    if (!a || !b || array.axes[axis].stride == ir::kDynamic) return std::nullopt;
+    bytes += (*b - *a) * array.axes[axis].stride;
+  }
+  return bytes;
+}
+
+size_t AccessEmitter::emit(std::span<const ir::Value> nodes, Value* mask) {
+  const ir::Node& first = f_[nodes[0]];
+  const ir::Array& array = f_.array_of(nodes[0]);
+  const bool groups = lanes_.count > 1 && array.space != ir::Space::Local &&
+                      (first.op == Op::Load || first.op == Op::Store || first.op == Op::Scatter);
+  size_t count = 1;
+  while (groups && count < nodes.size() && f_[nodes[count]].op == first.op && f_[nodes[count]].imm == first.imm &&
+         distance(nodes[count - 1], nodes[count]) == size_of(array.type)) {
+    ++count;
+  }
+  const Run run = nodes.first(count);
+  switch (first.op) {
+    case Op::Load:
+    case Op::VolatileLoad:
+      emit_load(run, mask);
+      break;
+    case Op::Store:
+      emit_store(run, mask);
+      break;
+    case Op::Reduce:
+      emit_reduce(run[0], mask);
+      break;
+    default:
+      emit_update(run, mask);
+  }
+  return count;
+}
+
+Value* AccessEmitter::base(ir::ArrayId id) {
+  const ir::Array& array = f_.arrays[id];
+  if (array.space != ir::Space::Local) return target_.base_address(id);
+  Value*& slot = locals_[id];
+  if (!slot)
+    slot = lanes_.stack_slot(
+        llvm::ArrayType::get(lanes_.vector_of(lanes_.memory_type(array.type)), array.element_count()));
+  return slot;
+}
+
+Value* AccessEmitter::stride(const ir::Array& array, size_t axis) const {
+  const int64_t fixed = array.axes[axis].stride;
+  if (fixed == ir::kDynamic)
+    return target_.argument(abi::stride_slot(array.slot, array.rank(), axis), ir_.getInt64Ty());
+  // A local array holds one element for every lane, then the next.
+  return ir_.getInt64(array.space == ir::Space::Local ? fixed * lanes_.count : fixed);
+}
+
+LaneAddress AccessEmitter::address(ir::Value access) {
+  const ir::Array& array = f_.array_of(access);
+  const bool per_lane = array.space == ir::Space::Local && lanes_.count > 1;
+  LaneAddress at{.base = base(f_[access].imm), .small = array.small};
+  const auto add = [&](Value*& sum, Value* term) { sum = sum ? ir_.CreateAdd(sum, term) : term; };
+  Value* offset = nullptr;
+  Value* step = per_lane ? ir_.getInt64(size_of(array.type)) : nullptr;
+  bool erratic = false;
+  bool mostly_linear = false;
+  for (size_t axis = 0; axis < array.rank(); ++axis) {
+    const ir::Value index = f_.operand(access, axis);
+    const ir::LaneShape shape = values_.shape(index);
+    Value* bytes = stride(array, axis);
+    if (shape.is_varying()) {
+      llvm::Type* type = array.small ? ir_.getInt32Ty() : ir_.getInt64Ty();
+      add(at.varying, ir_.CreateMul(ir_.CreateSExt(values_.held(index), lanes_.vector_of(type)),
+                                    lanes_.splat(ir_.CreateTrunc(bytes, type))));
+      (shape.kind == ir::LaneShape::Kind::MostlyLinear ? mostly_linear : erratic) = true;
+    } else {
+      add(offset, ir_.CreateMul(ir_.CreateSExt(values_.held(index), ir_.getInt64Ty()), bytes));
+      if (shape.stride != 0) add(step, ir_.CreateMul(bytes, ir_.getInt64(shape.stride)));
+    }
+  }
+  at.offset = offset ? offset : ir_.getInt64(0);
+  at.step = step ? step : ir_.getInt64(0);
+  const bool layout_unknown = array.rank() > 0 && array.axes.back().stride == ir::kDynamic;
+  at.may_be_dense = !erratic && !per_lane && (mostly_linear || layout_unknown);
+  at.is_lane_private = per_lane && !at.varying;
+  return at;
+}
+
+Value* AccessEmitter::uniform_address(ir::Value access) {
+  const LaneAddress at = address(access);
+  return ir_.CreatePtrAdd(at.base, at.offset);
+}
+
+// A u1 is stored as a byte.
+Value* AccessEmitter::to_memory(Value* value, Type type) const {
+  return type == Type::U1 ? math_.cast(value, Type::U1, Type::U8) : value;
+}
+
+Value* AccessEmitter::from_memory(Value* value, Type type) const {
+  return type == Type::U1 ? math_.cast(value, Type::U8, Type::U1) : value;
+}
+
+LlvmValues AccessEmitter::stored_vectors(Run run) const {
+  LlvmValues vectors;
+  for (const ir::Value node : run)
+    vectors.push_back(to_memory(values_.plain(f_.stored_value(node), true), f_.array_of(node).type));
+  return vectors;
+}
+
+void AccessEmitter::emit_load(Run run, Value* mask) {
+  const Type type = f_.type_of(run[0]);
+  const LaneAddress at = address(run[0]);
+  const bool is_volatile = f_[run[0]].op == Op::VolatileLoad;
+  LlvmValues loaded;
+  if (at.is_uniform()) {
+    Value* start = ir_.CreatePtrAdd(at.base, at.offset);
+    for (int64_t i = 0; i < std::ssize(run); ++i) {
+      loaded.push_back(lanes_.load(lanes_.memory_type(type), start, i * size_of(type)));
+      llvm::cast<llvm::LoadInst>(loaded.back())->setVolatile(is_volatile);
+    }
+  } else {
+    // A compiler barrier: no earlier load may stand in for these.
+    if (is_volatile) ir_.CreateFence(llvm::AtomicOrdering::SequentiallyConsistent, llvm::SyncScope::SingleThread);
+    loaded = LaneMemory(lanes_, at, lanes_.memory_type(type), std::ssize(run), mask).load();
+  }
+  for (size_t i = 0; i < run.size(); ++i) {
+    // Linear indices can cancel, and leave a load that was expected to vary at one address.
+    const bool widen = at.is_uniform() && values_.shape(run[i]).is_varying();
+    values_.set_plain(run[i], from_memory(widen ? lanes_.splat(loaded[i]) : loaded[i], type));
+  }
+}
+
+void AccessEmitter::emit_store(Run run, Value* mask) {
+  const Type type = f_.array_of(run[0]).type;
+  const LaneAddress at = address(run[0]);
+  if (!at.is_uniform()) {
+    LaneMemory(lanes_, at, lanes_.memory_type(type), std::ssize(run), mask).store(stored_vectors(run));
+    return;
+  }
+  Value* start = ir_.CreatePtrAdd(at.base, at.offset);
+  Value* last = lanes_.last_lane(mask);
+  for (int64_t i = 0; i < std::ssize(run); ++i) {
+    lanes_.store(to_memory(values_.in_lane(f_.stored_value(run[i]), last), type), start, i * size_of(type));
+  }
+}
+
+Value* AccessEmitter::combine_in_memory_form(ir::Value node, Value* old, Value* value) const {
+  const Type type = f_.array_of(node).type;
+  return to_memory(math_.combine(f_[node].combine, type, from_memory(old, type), from_memory(value, type)), type);
+}
+
+Value* AccessEmitter::update_plainly(ir::Value node, Value* address, Value* value) const {
+  Value* old = lanes_.load(value->getType(), address);
+  lanes_.store(combine_in_memory_form(node, old, value), address);
+  return old;
+}
+
+Value* AccessEmitter::update_atomically(ir::Value node, Value* address, Value* value, Value* lane) const {
+  const ir::Array& array = f_.array_of(node);
+  const llvm::Align align(size_of(array.type));
+  const auto swap = [&](Value* expected, Value* desired) {
+    return ir_.CreateAtomicCmpXchg(address, expected, desired, align, kRelaxed, kRelaxed);
+  };
+  if (f_[node].op == Op::CompareSwap) {
+    return ir_.CreateExtractValue(
+        swap(to_memory(values_.in_lane(f_.operand(node, array.rank()), lane), array.type), value), 0);
+  }
+  if (const auto native = native_atomic(f_[node].combine, array.type)) {
+    return ir_.CreateAtomicRMW(*native, address, value, align, kRelaxed);
+  }
+  llvm::Type* word = ir_.getIntNTy(8 * size_of(array.type));
+  llvm::LoadInst* first = ir_.CreateAlignedLoad(word, address, align);
+  first->setAtomic(kRelaxed);
+  const LlvmValues last = lanes_.repeat({first}, [&](const LlvmValues& seen) {
+    Value* desired =
+        ir_.CreateBitCast(combine_in_memory_form(node, ir_.CreateBitCast(seen[0], value->getType()), value), word);
+    // Most minima and maxima change nothing, and need not own the cache line.
+    return lanes_.choose(
+        ir_.CreateICmpEQ(desired, seen[0]), [&] { return LlvmValues{ir_.getFalse(), seen[0]}; },
+        [&] {
+          Value* outcome = swap(seen[0], desired);
+          return LlvmValues{ir_.CreateNot(ir_.CreateExtractValue(outcome, 1)), ir_.CreateExtractValue(outcome, 0)};
+        });
+  });
+  return ir_.CreateBitCast(last[0], value->getType());
+}
+
+// Lanes may collide, so they take turns.
+void AccessEmitter::emit_update(Run run, Value* mask) {
+  const ir::Value node = run[0];
+  const Type type = f_.array_of(node).type;
+  const bool wanted = kernel_.uses[node] != 0;
+  const bool is_vector = lanes_.count > 1;
+  const LaneAddress at = address(node);
+  const LaneMemory memory(lanes_, at, lanes_.memory_type(type), std::ssize(run), mask);
+  llvm::Type* result_type = is_vector ? lanes_.vector_of(lanes_.memory_type(type)) : lanes_.memory_type(type);
+  Value* results = wanted ? lanes_.stack_slot(result_type) : nullptr;
+  if (wanted) lanes_.store(llvm::Constant::getNullValue(result_type), results);
+
+  const auto update_all = [&](bool plainly) {
+    const auto update = [&](Value* lane, Value* address, Value* row) {
+      Value* old = plainly ? update_plainly(node, address, row) : update_atomically(node, address, row, lane);
+      if (wanted) lanes_.store(old, is_vector ? ir_.CreateGEP(old->getType(), results, lane) : results);
+    };
+    if (is_vector) {
+      memory.for_each_row(stored_vectors(run), plainly ? 4 : 1, plainly, update);
+    } else {
+      update(nullptr, ir_.CreatePtrAdd(at.base, at.offset), to_memory(values_.held(f_.stored_value(node)), type));
+    }
+  };
+  Value* exclusive = f_[node].op == Op::CompareSwap ? ir_.getFalse() : target_.is_exclusive(f_[node].op);
+  lanes_.when(
+      exclusive, [&] { update_all(true); }, [&] { update_all(false); },
+      f_[node].op == Op::Scatter ? Lanes::Odds::Likely : Lanes::Odds::Even);
+  if (wanted) values_.set_plain(node, from_memory(lanes_.load(result_type, results), type));
+}
+
+void AccessEmitter::emit_reduce(ir::Value node, Value* mask) {
+  Value* value = values_.plain(f_.stored_value(node), lanes_.count > 1);
+  if (mask)
+    value =
+        lanes_.blend(mask, value, lanes_.splat(lanes_.constant(identity_of(f_[node].combine, f_.array_of(node).type))));
+  target_.reduce(node, value);
+}
+
+}  // namespace qd::codegen

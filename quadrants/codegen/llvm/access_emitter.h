@@ -1,0 +1,59 @@
+#pragma once
+
+#include <unordered_map>
+
+#include "quadrants/codegen/llvm/arithmetic.h"
+#include "quadrants/codegen/llvm/lane_memory.h"
+#include "quadrants/codegen/llvm/value_table.h"
+
+namespace qd::codegen {
+
+// Lowers loads, stores and updates.
+class AccessEmitter {
+ public:
+  AccessEmitter(const KernelState& kernel, const Lanes& lanes, ValueTable& values, TaskTarget& target)
+      : kernel_(kernel),
+        f_(kernel.function),
+        lanes_(lanes),
+        ir_(lanes.ir),
+        values_(values),
+        target_(target),
+        math_(lanes, target) {}
+
+  // Emits the leading access of `nodes`, with those after it that do the same to the next components of one element.
+  // Returns how many that was.
+  size_t emit(std::span<const ir::Value> nodes, llvm::Value* mask);
+
+  // Of an access whose indices are uniform.
+  llvm::Value* uniform_address(ir::Value access);
+  llvm::Value* stride(const ir::Array& array, size_t axis) const;
+
+ private:
+  using Run = std::span<const ir::Value>;
+
+  std::optional<int64_t> distance(ir::Value from, ir::Value to) const;
+  LaneAddress address(ir::Value access);
+  llvm::Value* base(ir::ArrayId id);
+  llvm::Value* to_memory(llvm::Value* value, Type type) const;
+  llvm::Value* from_memory(llvm::Value* value, Type type) const;
+  LlvmValues stored_vectors(Run run) const;
+  llvm::Value* combine_in_memory_form(ir::Value node, llvm::Value* old, llvm::Value* value) const;
+  llvm::Value* update_plainly(ir::Value node, llvm::Value* address, llvm::Value* value) const;
+  llvm::Value* update_atomically(ir::Value node, llvm::Value* address, llvm::Value* value, llvm::Value* lane) const;
+
+  void emit_load(Run run, llvm::Value* mask);
+  void emit_store(Run run, llvm::Value* mask);
+  void emit_update(Run run, llvm::Value* mask);
+  void emit_reduce(ir::Value node, llvm::Value* mask);
+
+  const KernelState& kernel_;
+  const ir::Function& f_;
+  const Lanes& lanes_;
+  llvm::IRBuilder<>& ir_;
+  ValueTable& values_;
+  TaskTarget& target_;
+  Arithmetic math_;
+  std::unordered_map<ir::ArrayId, llvm::Value*> locals_;
+};
+
+}  // namespace qd::codegen

@@ -1,0 +1,204 @@
+#include "quadrants/codegen/llvm/lane_memory.h"
+
+#include <llvm/Analysis/VectorUtils.h>
+
+namespace qd::codegen {
+
+using llvm::Value;
+
+namespace {
+
+constexpr int kRow = 4;
+const llvm::Align kUnaligned(1);
+
+}  // namespace
+
+LaneMemory::LaneMemory(const Lanes& lanes, LaneAddress address, llvm::Type* element, int components, Value* mask)
+    : lanes_(lanes),
+      ir_(lanes.ir),
+      at_(address),
+      element_(element),
+      size_(element->getScalarSizeInBits() / 8),
+      components_(components),
+      mask_(mask) {}
+
+Value* LaneMemory::lane_offsets() const {
+  llvm::Type* type = at_.small ? ir_.getInt32Ty() : ir_.getInt64Ty();
+  Value* lane = lanes_.ramp(llvm::ConstantInt::get(type, 0), 1);
+  Value* linear = ir_.CreateAdd(lanes_.splat(ir_.CreateTrunc(at_.offset, type)),
+                                ir_.CreateMul(lane, lanes_.splat(ir_.CreateTrunc(at_.step, type))));
+  return at_.varying ? ir_.CreateAdd(at_.varying, linear) : linear;
+}
+
+LaneMemory::Density LaneMemory::density() const {
+  const int64_t run = size_ * components_;
+  const bool known = !at_.varying && llvm::isa<llvm::Constant>(at_.step);
+  if (components_ > kRow || !(known || at_.may_be_dense)) return {ir_.getFalse(), nullptr};
+  if (!at_.varying) return {ir_.CreateICmpEQ(at_.step, ir_.getInt64(run)), ir_.CreatePtrAdd(at_.base, at_.offset)};
+  Value* offsets = lane_offsets();
+  Value* first = ir_.CreateExtractElement(offsets, uint64_t{0});
+  Value* strays = lanes_.both(mask_, lanes_.to_mask(ir_.CreateICmpNE(offsets, lanes_.ramp(first, run))));
+  return {ir_.CreateNot(lanes_.any(strays)), ir_.CreatePtrAdd(at_.base, first)};
+}
+
+// Reading lanes back from the stack takes fewer instructions than extracting them.
+Value* LaneMemory::spill(Value* vector) const {
+  Value* slot = lanes_.stack_slot(vector->getType());
+  lanes_.store(vector, slot);
+  return slot;
+}
+
+std::function<Value*(Value*)> LaneMemory::lane_addresses(bool safe) const {
+  if (!at_.varying && !(safe && mask_)) {
+    Value* first = ir_.CreatePtrAdd(at_.base, at_.offset);
+    return [this, first](Value* lane) { return ir_.CreatePtrAdd(first, ir_.CreateMul(lane, at_.step)); };
+  }
+  Value* offsets = lane_offsets();
+  if (safe) offsets = lanes_.blend(mask_, offsets, llvm::Constant::getNullValue(offsets->getType()));
+  return [this, slot = spill(offsets), type = offsets->getType()->getScalarType()](Value* lane) {
+    return ir_.CreatePtrAdd(at_.base, lanes_.load(type, ir_.CreateGEP(type, slot, lane)));
+  };
+}
+
+llvm::Type* LaneMemory::row_type(int size) const {
+  return size == 1 ? element_ : llvm::FixedVectorType::get(element_, size);
+}
+
+// Transposes each 4x4 block of four vectors, with shuffles that stay inside a block. Missing vectors are poison.
+LlvmValues LaneMemory::transpose(llvm::ArrayRef<Value*> vectors) const {
+  const auto shuffle = [&](Value* a, Value* b, std::array<int, kRow> pattern) {
+    llvm::SmallVector<int, 16> indices;
+    for (int lane = 0; lane < lanes_.count; ++lane) {
+      const int pick = pattern[lane % kRow];
+      indices.push_back(pick / kRow * lanes_.count + lane / kRow * kRow + pick % kRow);
+    }
+    return ir_.CreateShuffleVector(a, b, indices);
+  };
+  LlvmValues in(vectors);
+  in.resize(kRow, llvm::PoisonValue::get(vectors[0]->getType()));
+  LlvmValues out;
+  for (const std::array<int, kRow>& half : {std::array{0, 4, 1, 5}, std::array{2, 6, 3, 7}}) {
+    Value* top = shuffle(in[0], in[1], half);
+    Value* bottom = shuffle(in[2], in[3], half);
+    out.append({shuffle(top, bottom, {0, 1, 4, 5}), shuffle(top, bottom, {2, 3, 6, 7})});
+  }
+  return out;
+}
+
+LlvmValues LaneMemory::load_dense(Value* start) const {
+  llvm::Type* type = llvm::FixedVectorType::get(element_, lanes_.count * components_);
+  const auto whole = [&] { return LlvmValues{lanes_.load(type, start)}; };
+  const auto masked = [&] {
+    Value* wide = ir_.CreateShuffleVector(mask_, llvm::createReplicatedMask(components_, lanes_.count));
+    return LlvmValues{
+        ir_.CreateMaskedLoad(type, start, kUnaligned, lanes_.to_bits(wide), llvm::Constant::getNullValue(type))};
+  };
+  Value* block = (!mask_ || at_.is_lane_private ? whole() : masked())[0];
+  if (components_ == 1) return {block};
+  LlvmValues components;
+  for (int i = 0; i < components_; ++i) {
+    components.push_back(ir_.CreateShuffleVector(block, llvm::createStrideMask(i, components_, lanes_.count)));
+  }
+  return components;
+}
+
+LlvmValues LaneMemory::load_rows() const {
+  llvm::Type* vector = lanes_.vector_of(element_);
+  if (components_ == 1 && size_ >= 4 && lanes_.can.gather && (at_.varying || mask_)) {
+    return {ir_.CreateMaskedGather(vector, ir_.CreatePtrAdd(at_.base, lane_offsets()), kUnaligned,
+                                   mask_ ? lanes_.to_bits(mask_) : nullptr, llvm::Constant::getNullValue(vector))};
+  }
+  const auto address_of = lane_addresses(true);
+  LlvmValues addresses;
+  for (int lane = 0; lane < lanes_.count; ++lane) addresses.push_back(address_of(ir_.getInt64(lane)));
+  if (components_ == 1) {
+    Value* result = llvm::PoisonValue::get(vector);
+    for (int lane = 0; lane < lanes_.count; ++lane) {
+      result = ir_.CreateInsertElement(result, lanes_.load(element_, addresses[lane]), lane);
+    }
+    return {result};
+  }
+  LlvmValues components(components_);
+  const int size = std::min(components_, kRow);
+  for (int next = 0; next < components_; next += kRow) {
+    const int first = std::min(next, components_ - size);  // the last row may overlap the one before
+    std::array<LlvmValues, kRow> rows;
+    for (int lane = 0; lane < lanes_.count; ++lane) {
+      rows[lane % kRow].push_back(lanes_.slice(lanes_.load(row_type(size), addresses[lane], first * size_), 0, kRow));
+    }
+    const LlvmValues columns =
+        transpose({lanes_.concat(rows[0]), lanes_.concat(rows[1]), lanes_.concat(rows[2]), lanes_.concat(rows[3])});
+    for (int i = next; i < first + size; ++i) components[i] = columns[i - first];
+  }
+  return components;
+}
+
+LlvmValues LaneMemory::load() const {
+  Density dense = density();
+  // Narrow elements have no masked load.
+  if (dense.start && mask_ && size_ < 4 && !lanes_.can.mask_registers && !at_.is_lane_private) {
+    if (dense.holds != ir_.getFalse()) dense.holds = ir_.CreateAnd(dense.holds, lanes_.all(mask_));
+    const LaneMemory unmasked(lanes_, at_, element_, components_, nullptr);
+    return lanes_.choose(dense.holds, [&] { return unmasked.load_dense(dense.start); }, [&] { return load_rows(); });
+  }
+  return lanes_.choose(
+      dense.holds, [&] { return load_dense(dense.start); }, [&] { return load_rows(); }, Lanes::Odds::Likely);
+}
+
+void LaneMemory::for_each_row(const LlvmValues& components, int row_size, bool unrolled, RowVisitor visit) const {
+  struct Rows {
+    Value* slot;
+    int first;
+    int size;
+  };
+  llvm::SmallVector<Rows, 4> spilled;
+  for (int first = 0; first < components_; first += row_size) {
+    const int size = std::min(row_size, components_ - first);
+    Value* data =
+        size == 1 ? components[first] : lanes_.concat(transpose(llvm::ArrayRef(components).slice(first, size)));
+    spilled.push_back({spill(data), first, size});
+  }
+  const auto address_of = lane_addresses(false);
+  lanes_.for_each_lane(mask_ || unrolled ? mask_ : lanes_.every_lane(), [&](Value* lane) {
+    Value* address = address_of(lane);
+    // After transposing, vector (lane % 4) has the lane's row in block (lane / 4).
+    Value* row_start = ir_.CreateAdd(ir_.CreateMul(ir_.CreateAnd(lane, kRow - 1), ir_.getInt64(lanes_.count)),
+                                     ir_.CreateAnd(lane, ~uint64_t{kRow - 1}));
+    for (const auto& [slot, first, size] : spilled) {
+      Value* row =
+          lanes_.load(row_type(size == 1 ? 1 : kRow), ir_.CreateGEP(element_, slot, size == 1 ? lane : row_start));
+      visit(lane, lanes_.advance(address, first * size_), size == 1 ? row : lanes_.slice(row, 0, size));
+    }
+  });
+}
+
+void LaneMemory::store_rows(const LlvmValues& components) const {
+  for_each_row(components, kRow, true, [&](Value*, Value* address, Value* row) { lanes_.store(row, address); });
+}
+
+void LaneMemory::store_dense(Value* start, const LlvmValues& components) const {
+  const auto whole = [&] {
+    Value* block = lanes_.concat(components);
+    if (components_ > 1) block = ir_.CreateShuffleVector(block, llvm::createInterleaveMask(lanes_.count, components_));
+    if (mask_ && at_.is_lane_private) block = lanes_.blend(mask_, block, lanes_.load(block->getType(), start));
+    lanes_.store(block, start);
+  };
+  const auto masked = [&] { ir_.CreateMaskedStore(components[0], start, kUnaligned, lanes_.to_bits(mask_)); };
+  if (!mask_ || at_.is_lane_private) {
+    whole();
+  } else if (components_ == 1 && lanes_.can.mask_registers) {
+    masked();
+  } else {
+    // AVX2's masked store is slow on some processors, and masks are often full.
+    lanes_.when(lanes_.all(mask_), whole,
+                [&] { components_ == 1 && size_ >= 4 && lanes_.can.gather ? masked() : store_rows(components); });
+  }
+}
+
+void LaneMemory::store(const LlvmValues& components) const {
+  const Density dense = density();
+  lanes_.when(
+      dense.holds, [&] { store_dense(dense.start, components); }, [&] { store_rows(components); }, Lanes::Odds::Likely);
+}
+
+}  // namespace qd::codegen

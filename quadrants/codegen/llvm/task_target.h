@@ -1,0 +1,31 @@
+#pragma once
+
+#include "quadrants/codegen/llvm/lanes.h"
+#include "quadrants/core/ir/function.h"
+
+namespace qd::codegen {
+
+// All that the body of a task needs to know about the machine, and about the function that wraps it.
+class TaskTarget {
+ public:
+  virtual ~TaskTarget() = default;
+
+  virtual llvm::Value* argument(uint32_t slot, llvm::Type* type) = 0;
+  // Of an array that is not local.
+  virtual llvm::Value* base_address(ir::ArrayId array) = 0;
+  // An i1 that is true when no other thread can touch what an Atomic or a Scatter updates.
+  virtual llvm::Value* is_exclusive(ir::Op op) = 0;
+  // Takes a Reduce node's value: a scalar, or a vector with the identity in the lanes that are off.
+  virtual void reduce(ir::Value node, llvm::Value* value) = 0;
+
+  // A transcendental function, of scalars or of vectors.
+  virtual llvm::Value* math(ir::Op op, Type type, llvm::ArrayRef<llvm::Value*> operands) = 0;
+
+  // Hands a site's values, as 64-bit words, to the host.
+  virtual void report(uint32_t site, llvm::ArrayRef<llvm::Value*> words) = 0;
+  virtual llvm::Value* should_stop() = 0;
+  // Ends this thread's work on the task, and the current block.
+  virtual void leave() = 0;
+};
+
+}  // namespace qd::codegen

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "quadrants/core/ir/function.h"
+
+namespace qd::ir {
+
+// An i32 value as `base + offset`. A constant has no base.
+struct Displacement {
+  Value base = kNoValue;
+  int64_t offset = 0;
+};
+
+Displacement displacement_of(const Function& function, Value value);
+
+// Whether two index lists into one array certainly name different elements.
+bool are_distinct(const Function& function, std::span<const Value> a, std::span<const Value> b);
+
+}  // namespace qd::ir

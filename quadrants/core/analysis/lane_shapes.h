@@ -1,0 +1,44 @@
+#pragma once
+
+#include "quadrants/core/ir/function.h"
+
+namespace qd::ir {
+
+// How a value differs between consecutive iterations of a parallel loop's last axis, which share a vector.
+struct LaneShape {
+  enum class Kind : uint8_t {
+    Unknown,       // undefined, so it may take any shape
+    Linear,        // lane 0's value plus `stride` for each lane, wrapping; uniform if the stride is 0
+    MostlyLinear,  // varying, but likely to count up by one, as a clamped or wrapped index does
+    Varying,
+  };
+
+  Kind kind = Kind::Linear;
+  int64_t stride = 0;
+
+  bool is_varying() const { return kind >= Kind::MostlyLinear; }
+  bool is_uniform() const { return !is_varying() && stride == 0; }
+  friend bool operator==(const LaneShape&, const LaneShape&) = default;
+};
+
+class LaneShapes {
+ public:
+  // With one lane, every value is uniform.
+  LaneShapes() = default;
+  LaneShapes(const Function& function, Value parallel);
+
+  LaneShape operator[](Value value) const {
+    // Values from before the loop wrap around to large offsets.
+    return value - first_ < shapes_.size() ? shapes_[value - first_] : LaneShape{};
+  }
+  // Whether lanes may take different arms of an If, or leave a loop at different times.
+  bool diverges(const Function& function, Value control) const;
+
+ private:
+  friend class ShapeInference;
+
+  Value first_ = 0;
+  std::vector<LaneShape> shapes_;
+};
+
+}  // namespace qd::ir

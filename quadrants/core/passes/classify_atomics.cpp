@@ -1,0 +1,82 @@
+#include <algorithm>
+
+#include "quadrants/core/analysis/affine.h"
+#include "quadrants/core/analysis/dependence.h"
+#include "quadrants/core/passes/passes.h"
+#include "quadrants/core/passes/rewriter.h"
+
+namespace qd::ir {
+namespace {
+
+constexpr size_t kMaxGroup = 16;
+
+class AtomicClassifier : public Rewriter {
+ public:
+  explicit AtomicClassifier(Function& function) : Rewriter(function), uses_(function.count_uses()) {}
+
+ private:
+  // Local arrays, and all memory in a serial task, have one user.
+  Usage usage_of(Value access) const {
+    const auto found = usage_.find(old.array_of(access).alias_class);
+    return found == usage_.end() ? Usage::Owned : found->second;
+  }
+
+  bool is_plain_update(Value value) const { return old[value].op == Op::Atomic && usage_of(value) == Usage::Owned; }
+
+  // The leading plain updates, of different elements of one array.
+  std::span<const Value> leading_group(std::span<const Value> nodes) const {
+    size_t size = 0;
+    const auto joins = [&](Value next) {
+      return is_plain_update(next) && std::ranges::all_of(nodes.first(size), [&](Value member) {
+               return old[member].imm == old[next].imm && uses_[member] == 0 && !old.array_of(member).shifted_alias &&
+                      are_distinct(old, old.indices(member), old.indices(next));
+             });
+    };
+    while (size < std::min(nodes.size(), kMaxGroup) && joins(nodes[size])) ++size;
+    return nodes.first(size);
+  }
+
+  // Keeps the loads of a vector's components together, and the stores, so that each can become one wide access.
+  void demote(std::span<const Value> group) {
+    for (const Value value : group) {
+      b.location = old[value].location;
+      map(value, b.load(old[value].imm, mapped(old.indices(value))));
+    }
+    Values updated;
+    for (const Value value : group) {
+      updated.push_back(b.combine(old[value].combine, mapped(value), mapped(old.stored_value(value))));
+    }
+    for (size_t i = 0; i < group.size(); ++i) b.store(old[group[i]].imm, mapped(old.indices(group[i])), updated[i]);
+  }
+
+  void rewrite_nodes(std::span<const Value> nodes) override {
+    while (!nodes.empty()) {
+      const auto group = leading_group(nodes);
+      if (group.empty()) Rewriter::rewrite_nodes(nodes.first(1));
+      demote(group);
+      nodes = nodes.subspan(std::max<size_t>(group.size(), 1));
+    }
+  }
+
+  void rewrite(Value value) override {
+    const Node& node = old[value];
+    if (node.op == Op::Task) usage_.clear();
+    if (node.op == Op::Parallel) usage_ = memory_usage(old, value, uses_);
+    const Usage usage = node.op == Op::Atomic ? usage_of(value) : Usage::Contended;
+    if (usage == Usage::Reduced || usage == Usage::Scattered) {
+      b.emit(usage == Usage::Reduced ? Op::Reduce : Op::Scatter, Type::Void, mapped(old.operands(value)), node.imm,
+             node.combine);
+    } else {
+      copy(value);
+    }
+  }
+
+  std::vector<uint32_t> uses_;
+  std::map<ArrayId, Usage> usage_;
+};
+
+}  // namespace
+
+void classify_atomics(Function& function) { AtomicClassifier(function).run(); }
+
+}  // namespace qd::ir

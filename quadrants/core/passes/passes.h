@@ -1,0 +1,48 @@
+// Each pass runs once, in time about linear in the function's size. pipeline.cpp gives their order.
+#pragma once
+
+#include "quadrants/core/ir/function.h"
+
+namespace qd::ir {
+
+// Replaces Random by a hash of the launch's key, the task, the iteration and the number of draws so far. None of those
+// depends on threads, lanes or the target.
+void lower_random(Function& function);
+
+// Gives meaning to top-level locals that a parallel loop writes. `x = max(x, v)` becomes an atomic update; a loop that
+// otherwise both reads and writes one becomes serial, with a warning; the rest move to the frame.
+void resolve_shared_locals(Function& function);
+
+// Turns short, fixed trailing axes of a parallel loop into inner loops, so that lanes run along a long axis.
+void nest_short_axes(Function& function);
+
+// Unrolls small loops of a few fixed trips, which turns their indices into constants. Runs before promote_locals.
+void unroll_short_loops(Function& function);
+
+// Turns local arrays into SSA values. Only large ones that are indexed at run time stay in memory.
+void promote_locals(Function& function);
+
+// Removes nodes, results and carried values that no effect depends on.
+void remove_dead_code(Function& function);
+
+// Removes arrays that no node names.
+void remove_unused_arrays(Function& function);
+
+// Removes index checks that loop bounds and clamping already guarantee.
+void prove_checks(Function& function);
+
+// Leaves only Task nodes at the top level. A parallel task is its loop, preceded by every pure value that is the same
+// in all iterations. Values that cross tasks are recomputed from the arguments or passed through the frame.
+void split_tasks(Function& function);
+
+// Weakens each Atomic as far as is safe: to a load and a store, a Reduce or a Scatter. Needs tasks.
+void classify_atomics(Function& function);
+
+// Replaces a load by the value last loaded from, or stored to, the same element.
+void forward_loads(Function& function);
+
+// On the path that leaves a loop, makes undefined the carried values that nothing reads afterwards. Lanes then need no
+// blend to keep them, which shortens the loop's critical path.
+void relax_exit_values(Function& function);
+
+}  // namespace qd::ir

@@ -1,0 +1,39 @@
+#include "quadrants/core/passes/pipeline.h"
+
+#include <chrono>
+
+#include "quadrants/core/ir/verifier.h"
+#include "quadrants/core/passes/passes.h"
+
+namespace qd::ir {
+namespace {
+
+struct Pass {
+  std::string_view name;
+  void (*run)(Function&);
+};
+
+#define PASS(function) \
+  Pass { #function, function }
+constexpr std::array kPasses{
+    PASS(lower_random),      PASS(resolve_shared_locals), PASS(nest_short_axes), PASS(unroll_short_loops),
+    PASS(promote_locals),    PASS(remove_unused_arrays),  PASS(prove_checks),    PASS(remove_dead_code),
+    PASS(split_tasks),       PASS(classify_atomics),      PASS(forward_loads),   PASS(remove_dead_code),
+    PASS(relax_exit_values),
+};
+
+}  // namespace
+
+void run_pipeline(Function& function, const PipelineOptions& options) {
+  if (options.verify) verify(function);
+  if (options.observe) options.observe("trace", function, 0);
+  for (const Pass& pass : kPasses) {
+    const auto start = std::chrono::steady_clock::now();
+    pass.run(function);
+    const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
+    if (options.observe) options.observe(pass.name, function, elapsed.count());
+    if (options.verify) verify(function);
+  }
+}
+
+}  // namespace qd::ir

@@ -1,0 +1,66 @@
+#pragma once
+
+#include "quadrants/api/kernel.h"
+#include "quadrants/python/bindings.h"
+
+namespace qd::python {
+
+// How to call one specialisation: the outside values that its trace read, in order. Each step fetches one of them
+// again, and either tests that the compiled code still applies or passes the value to it.
+//
+// Python objects are borrowed. The specialisation that owns the plan keeps them alive, where the collector sees them.
+class Plan {
+ public:
+  enum class Source : uint8_t { Argument, Global, Cell, Attribute, Item, Constant, Again };
+  enum class Test : uint8_t {
+    Nothing,
+    Absent,
+    Identical,   // to `expected`, which is only an address
+    SameAsStep,  // as step `number`
+    Equal,
+    OfType,
+    Length,      // `number`
+    Contents,    // of a NumPy array
+    Scalars,     // passes `shape` values of `type`, from slot `number`
+    NumPyArray,  // passes array `number`, of `type`, `rank` and elements of `shape`
+    OwnArray,
+  };
+
+  struct Step {
+    Source source;
+    uint32_t parent;  // a step, or an argument's position
+    PyObject* holder;
+    PyObject* key;
+    Test test;
+    PyObject* expected;
+    int64_t number;
+    Type type;
+    int rank;
+    std::vector<int64_t> shape;
+  };
+
+  // `fields` has, for each array parameter, its storage if that is the same in every launch.
+  Plan(std::shared_ptr<Kernel> kernel, std::vector<Step> steps, const std::vector<const Storage*>& fields,
+       PyObject* convert_results);
+
+  // The first step that fails, or -1. It takes no account of `retired`.
+  int64_t mismatch(PyObject* const* arguments) const;
+  // Launches and returns the kernel's result, or a null object if the plan does not apply. Straight after the trace,
+  // `fresh` skips the guards.
+  py::object call(PyObject* const* arguments, bool fresh) const;
+
+  // Set once an object that a guard knows by its address has died. The plan then never applies again.
+  bool retired = false;
+
+ private:
+  class Binding;
+
+  py::object to_python(std::span<const uint64_t> words) const;
+
+  std::shared_ptr<Kernel> kernel_;
+  std::vector<Step> steps_;
+  std::vector<ArrayView> fixed_arrays_;
+  PyObject* convert_results_;
+};
+
+}  // namespace qd::python

@@ -1,0 +1,94 @@
+#include "quadrants/runtime/cpu/cpu_device.h"
+
+#include <alloca.h>
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cstring>
+#include <utility>
+
+#include "quadrants/runtime/cpu/cpu_launch.h"
+#include "quadrants/runtime/cpu/loaded_image.h"
+#include "quadrants/runtime/cpu/memory.h"
+#include "quadrants/runtime/cpu/thread_pool.h"
+#include "quadrants/runtime/errors.h"
+
+namespace qd::runtime {
+namespace {
+
+constexpr size_t kMaxStackFrame = 4096;
+
+class CpuDevice : public Device {
+ public:
+  CpuDevice(int threads, uint64_t random_seed) : pool(threads), next_key_(random_seed * 0xD1342543DE82EF95) {}
+
+  Buffer allocate(size_t bytes) override { return allocate_zeroed(bytes); }
+  std::unique_ptr<Executable> load(Artifact artifact) override;
+  uint64_t next_random_key() { return next_key_.fetch_add(1, std::memory_order_relaxed); }
+
+  ThreadPool pool;
+
+ private:
+  std::atomic<uint64_t> next_key_;
+};
+
+class CpuExecutable : public Executable {
+ public:
+  CpuExecutable(CpuDevice& device, Artifact artifact)
+      : device_(device), artifact_(std::move(artifact)), image_(std::exchange(artifact_.image, {})) {}
+
+  void launch(std::span<uint64_t> arguments, std::span<uint64_t> results, Host& host) const override {
+    if (artifact_.uses_random) arguments[abi::kRandomKeySlot] = device_.next_random_key();
+    const Buffer heap_frame = artifact_.frame_bytes > kMaxStackFrame ? allocate_zeroed(artifact_.frame_bytes) : nullptr;
+    CpuLaunch launch(artifact_, device_.pool, host);
+    launch.arguments = arguments.data();
+    launch.frame = heap_frame ? heap_frame.get() : static_cast<std::byte*>(alloca(artifact_.frame_bytes));
+    if (artifact_.may_run_long) launch.expect_long_run();
+    run(artifact_.launch, launch);
+    launch.finish();
+    for (size_t i = 0; i < results.size(); ++i) {
+      results[i] = 0;
+      std::memcpy(&results[i], launch.frame + artifact_.results[i].frame_offset, size_of(artifact_.results[i].type));
+    }
+  }
+
+ private:
+  void run(const LaunchNode& node, CpuLaunch& launch) const {
+    if (node.kind == LaunchNode::Kind::Task) image_.task(node.entry)(&launch);
+    for (const LaunchNode& child : node.children) {
+      if (!launch.stopped()) run(child, launch);
+    }
+  }
+
+  CpuDevice& device_;
+  Artifact artifact_;
+  LoadedImage image_;
+};
+
+std::unique_ptr<Executable> CpuDevice::load(Artifact artifact) {
+  const CpuLevel* level = cpu_level_named(artifact.target);
+  if (!level || !host_supports(*level)) {
+    throw RuntimeError(
+        fmt::format("'{}' is compiled for {}, which this processor lacks", artifact.name, artifact.target));
+  }
+  return std::make_unique<CpuExecutable>(*this, std::move(artifact));
+}
+
+}  // namespace
+
+bool host_supports(const CpuLevel& level) {
+  if (level.register_bits == 512) return __builtin_cpu_supports("x86-64-v4");
+  return level.register_bits == 256 ? __builtin_cpu_supports("x86-64-v3") : __builtin_cpu_supports("x86-64-v2");
+}
+
+const CpuLevel& best_host_level() {
+  const auto best = std::find_if(kCpuLevels.rbegin(), kCpuLevels.rend(), host_supports);
+  if (best == kCpuLevels.rend()) throw RuntimeError("Quadrants needs a processor with SSE 4.2");
+  return *best;
+}
+
+std::unique_ptr<Device> make_cpu_device(int threads, uint64_t random_seed) {
+  return std::make_unique<CpuDevice>(threads, random_seed);
+}
+
+}  // namespace qd::runtime

@@ -1,0 +1,53 @@
+#include "quadrants/runtime/cpu/cpu_launch.h"
+
+#include <utility>
+
+#include "quadrants/runtime/errors.h"
+
+namespace qd::runtime {
+
+void CpuLaunch::report(abi::Launch* launch, uint32_t site, const uint64_t* words) noexcept {
+  auto& self = *static_cast<CpuLaunch*>(launch);
+  const Site& at = self.artifact_.sites[site];
+  try {
+    const std::string text = at.message.render({words, at.message.types.size()});
+    if (at.kind != SiteKind::Print) {
+      throw KernelFailure(at.kind, "\n" + describe_location(self.artifact_.locations, at.location) + text);
+    }
+    self.print(text);
+  } catch (...) {
+    self.fail_with_current_exception();
+  }
+}
+
+// Text goes out in batches, but promptly enough for a long kernel to report its progress.
+void CpuLaunch::print(const std::string& text) {
+  constexpr auto kInterval = std::chrono::milliseconds(20);
+  const std::scoped_lock lock(mutex_);
+  printed_ += text;
+  const auto now = std::chrono::steady_clock::now();
+  if (now < printed_at_ + kInterval) return;
+  host_.print(std::exchange(printed_, {}));
+  printed_at_ = now;
+}
+
+void CpuLaunch::expect_long_run() {
+  if (std::exchange(watched_, true)) return;
+  host_.watch(&stop);
+  host_.before_waiting();
+}
+
+void CpuLaunch::fail_with_current_exception() {
+  const std::scoped_lock lock(mutex_);
+  if (!failure_) failure_ = std::current_exception();
+  stop = 1;
+}
+
+void CpuLaunch::finish() {
+  if (watched_) host_.watch(nullptr);
+  if (!printed_.empty()) host_.print(printed_);
+  if (failure_) std::rethrow_exception(failure_);
+  if (stopped()) throw Interrupted();
+}
+
+}  // namespace qd::runtime

@@ -1,0 +1,70 @@
+#include "quadrants/runtime/cpu/loaded_image.h"
+
+#include <sys/mman.h>
+
+#include <cmath>
+#include <cstring>
+#include <system_error>
+#include <unordered_map>
+
+#include "quadrants/runtime/cpu/cpu_launch.h"
+#include "quadrants/runtime/cpu/parallel_for.h"
+#include "quadrants/runtime/errors.h"
+
+// sleef.h declares only the instruction sets that its includer is compiled for, and only addresses are needed here.
+// clang-format off
+#define SLEEF_WIDTHS(X, name, accuracy)                                          \
+  X(Sleef_##name##f4_##accuracy##sse4) X(Sleef_##name##d2_##accuracy##sse4)      \
+  X(Sleef_##name##f8_##accuracy##avx2) X(Sleef_##name##d4_##accuracy##avx2)      \
+  X(Sleef_##name##f16_##accuracy##avx512f) X(Sleef_##name##d8_##accuracy##avx512f)
+#define SLEEF_FUNCTIONS(X)                                                       \
+  SLEEF_WIDTHS(X, sin, u35) SLEEF_WIDTHS(X, cos, u35) SLEEF_WIDTHS(X, tan, u35)  \
+  SLEEF_WIDTHS(X, asin, u35) SLEEF_WIDTHS(X, acos, u35) SLEEF_WIDTHS(X, atan2, u35) \
+  SLEEF_WIDTHS(X, tanh, u35) SLEEF_WIDTHS(X, log, u35) SLEEF_WIDTHS(X, log2, u35) \
+  SLEEF_WIDTHS(X, exp, u10) SLEEF_WIDTHS(X, pow, u10)
+// clang-format on
+#define DECLARE(function) extern "C" void function();
+SLEEF_FUNCTIONS(DECLARE)
+
+namespace qd::runtime {
+namespace {
+
+template <class Function>
+void* address(Function* function) {
+  return reinterpret_cast<void*>(function);
+}
+
+void* import_address(const std::string& name) {
+#define ENTRY(function) {#function, address(function)},
+  static const std::unordered_map<std::string_view, void*> imports{{abi::kParallelFor, address(parallel_for)},
+                                                                   {abi::kReport, address(CpuLaunch::report)},
+                                                                   // LLVM calls these where x86 has no instruction.
+                                                                   {"fmod", address<double(double, double)>(fmod)},
+                                                                   ENTRY(fmodf) ENTRY(memcpy) ENTRY(memset)
+                                                                       SLEEF_FUNCTIONS(ENTRY)};
+  const auto found = imports.find(name);
+  if (found == imports.end()) throw RuntimeError("compiled code needs the unknown function " + name);
+  return found->second;
+}
+
+[[noreturn]] void cannot_map() {
+  throw RuntimeError("cannot map compiled code: " + std::generic_category().message(errno));
+}
+
+}  // namespace
+
+LoadedImage::LoadedImage(const Image& image) {
+  const size_t length = image.bytes.size();
+  if (length == 0) return;
+  void* block = mmap(nullptr, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (block == MAP_FAILED) cannot_map();
+  code_ = {static_cast<std::byte*>(block), [length](std::byte* mapped) { munmap(mapped, length); }};
+  std::memcpy(block, image.bytes.data(), length);
+  for (const Image::Import& import : image.imports) {
+    const auto function = reinterpret_cast<uint64_t>(import_address(import.name));
+    std::memcpy(code_.get() + import.offset, &function, sizeof(function));
+  }
+  if (mprotect(block, length, PROT_READ | PROT_EXEC) != 0) cannot_map();
+}
+
+}  // namespace qd::runtime
