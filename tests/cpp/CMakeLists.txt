@@ -1,0 +1,25 @@
+find_package(GTest REQUIRED)
+include(GoogleTest)
+
+# Each executable links one layer, so it also shows that the layer needs nothing above it.
+function(qd_test layer)
+  add_executable(${layer}_test ${ARGN})
+  target_link_libraries(${layer}_test PRIVATE qd_${layer} GTest::gtest_main)
+  # The tests' own code is not hot, and optimising it takes most of their build time.
+  target_compile_options(${layer}_test PRIVATE -O0)
+  gtest_discover_tests(${layer}_test DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES PROPERTIES TIMEOUT 120)
+endfunction()
+
+qd_test(core ir_test.cpp passes_test.cpp)
+qd_test(runtime runtime_test.cpp)
+qd_test(api kernel_test.cpp)
+
+function(qd_check_standalone name executable)
+  add_test(NAME ${name} COMMAND ${CMAKE_COMMAND} -DNM=${CMAKE_NM} -DEXECUTABLE=$<TARGET_FILE:${executable}>
+                                -P ${CMAKE_CURRENT_SOURCE_DIR}/check_standalone.cmake)
+endfunction()
+
+qd_check_standalone(RuntimeAlone.HasNoLlvmOrPython runtime_test)
+# The same check must find LLVM where it is.
+qd_check_standalone(RuntimeAlone.CheckFindsLlvmInTheCompiler api_test)
+set_tests_properties(RuntimeAlone.CheckFindsLlvmInTheCompiler PROPERTIES PASS_REGULAR_EXPRESSION "forbidden symbol")
