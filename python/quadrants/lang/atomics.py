@@ -47,7 +47,7 @@ def volatile_load(element: Any) -> Expr:
 
 
 # The tracer hands these their first argument unread.
-TAKE_A_PLACE = frozenset(
+TAKE_A_PLACE: frozenset[object] = frozenset(
     (atomic_add, atomic_sub, atomic_mul, atomic_min, atomic_max, atomic_and, atomic_or, atomic_xor)
     + (atomic_exchange, atomic_cas, volatile_load)
 )

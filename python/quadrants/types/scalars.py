@@ -43,17 +43,21 @@ class DataType:
         return ops.cast(value, self)
 
 
-u1 = uint1 = DataType("u1")
-i8 = int8 = DataType("i8")
-i16 = int16 = DataType("i16")
-i32 = int32 = DataType("i32")
-i64 = int64 = DataType("i64")
-u8 = uint8 = DataType("u8")
-u16 = uint16 = DataType("u16")
-u32 = uint32 = DataType("u32")
-u64 = uint64 = DataType("u64")
-f32 = float32 = DataType("f32")
-f64 = float64 = DataType("f64")
+u1 = DataType("u1")
+i8 = DataType("i8")
+i16 = DataType("i16")
+i32 = DataType("i32")
+i64 = DataType("i64")
+u8 = DataType("u8")
+u16 = DataType("u16")
+u32 = DataType("u32")
+u64 = DataType("u64")
+f32 = DataType("f32")
+f64 = DataType("f64")
+
+int8, int16, int32, int64 = i8, i16, i32, i64
+uint1, uint8, uint16, uint32, uint64 = u1, u8, u16, u32, u64
+float32, float64 = f32, f64
 
 BY_CODE = {dtype.code: dtype for dtype in (u1, i8, i16, i32, i64, u8, u16, u32, u64, f32, f64)}
 BY_NUMPY = {dtype.numpy: dtype for dtype in BY_CODE.values()}
