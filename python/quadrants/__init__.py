@@ -59,6 +59,7 @@ from quadrants.lang.ops import (
     cos,
     exp,
     floor,
+    frexp,
     log,
     max,
     maximum,
@@ -122,9 +123,9 @@ __all__ = [
     "Field", "ScalarField", "MatrixField", "Ndarray", "ScalarNdarray", "VectorNdarray", "MatrixNdarray",
     "Layout", "field", "ndarray", "Matrix", "Vector", "polar_decompose", "svd",
     "grouped", "loop_config", "ndrange", "static", "static_assert", "static_print", "assume_in_range",
-    "abs", "acos", "asin", "atan2", "bit_cast", "bit_shr", "cast", "ceil", "cos", "exp", "floor", "log", "max",
-    "maximum", "min", "minimum", "one", "pow", "raw_div", "raw_mod", "round", "rsqrt", "select", "sin", "sqrt", "tan",
-    "tanh", "zero", "random", "randn",
+    "abs", "acos", "asin", "atan2", "bit_cast", "bit_shr", "cast", "ceil", "cos", "exp", "floor", "frexp", "log",
+    "max", "maximum", "min", "minimum", "one", "pow", "raw_div", "raw_mod", "round", "rsqrt", "select", "sin", "sqrt",
+    "tan", "tanh", "zero", "random", "randn",
     "atomic_add", "atomic_and", "atomic_cas", "atomic_exchange", "atomic_max", "atomic_min", "atomic_mul", "atomic_or",
     "atomic_sub", "atomic_xor", "volatile_load",
     "QuadrantsAssertionError", "QuadrantsCompilationError", "QuadrantsNameError", "QuadrantsRuntimeError",
@@ -133,9 +134,9 @@ __all__ = [
 # fmt: on
 
 # The parts of the language that are still to come.
-_UNBUILT = """ad algorithms aot axes BitpackedFields Backend BufferView checkpoint clock_counter create_event create_stream
-dataclass eig f16 FieldsBuilder float16 frexp graph i ij ijk ijkl j k l linalg make_spd Mesh perf_dispatch profiler
-real_func ref root simt solve sparse stream_parallel Struct sym_eig Tensor tensor tools wrap""".split()
+_UNBUILT = """ad algorithms aot axes BitpackedFields Backend BufferView checkpoint clock_counter create_event
+create_stream dataclass eig f16 FieldsBuilder float16 graph i ij ijk ijkl j k l linalg make_spd Mesh perf_dispatch
+profiler real_func ref root simt solve sparse stream_parallel Struct sym_eig Tensor tensor tools wrap""".split()
 
 
 def __getattr__(name: str) -> _Any:

@@ -14,7 +14,7 @@ from quadrants.lang.exception import QuadrantsCompilationError, QuadrantsSyntaxE
 from quadrants.lang.expr import Expr
 from quadrants.lang.matrix import apply, from_numpy
 from quadrants.types.matrices import MatrixType
-from quadrants.types.scalars import resolve
+from quadrants.types.scalars import f32, i32, i64, is_real, resolve
 
 
 def _elementwise(name: str, operator: str | None = None) -> Callable[..., Any]:
@@ -65,8 +65,8 @@ popcnt = _elementwise("popcnt")
 clz = _elementwise("clz")
 ffs = _elementwise("ffs")
 select = _elementwise("select")
-min = _variadic("min")
-max = _variadic("max")
+min: Callable[..., Any] = _variadic("min")
+max: Callable[..., Any] = _variadic("max")
 minimum = _variadic("minimum")
 maximum = _variadic("maximum")
 floor = _rounding("floor")
@@ -92,6 +92,25 @@ def bit_cast(value: Any, dtype: Any) -> Any:
     if array.itemsize != resolve(dtype).numpy.itemsize:
         raise QuadrantsTypeError(f"bit_cast needs types of one width, not {array.dtype} and {dtype}")
     return from_numpy(array.view(resolve(dtype).numpy))
+
+
+def frexp(x: Any) -> tuple[Any, Any]:
+    """Split a float into a mantissa of magnitude in [0.5, 1) and an i32 exponent. 0, inf and NaN have exponent 0."""
+    if not expr.has_runtime_value(x):
+        mantissa, exponent = np.frexp(np.asarray(x))
+        return from_numpy(mantissa), from_numpy(exponent)
+    x = expr.to_expr(x).read()
+    if not is_real(x.dtype):
+        raise QuadrantsTypeError(f"frexp needs a float, not {x.dtype}")
+    info, word = np.finfo(x.dtype.numpy), i32 if x.dtype is f32 else i64
+    width, all_ones, of_half = info.nmant, 2**info.nexp - 1, -info.minexp
+    is_subnormal = abs(x) < cast(info.smallest_normal, x.dtype)
+    bits = bit_cast(select(is_subnormal, x * cast(2**width, x.dtype), x), word)
+    biased = cast(bits >> width, i32) & all_ones
+    is_special = (biased == 0) | (biased == all_ones)
+    halved = bit_cast((bits & cast(~(all_ones << width), word)) | cast(of_half << width, word), x.dtype)
+    power = select(is_special, 0, biased - of_half - select(is_subnormal, width, 0))
+    return select(is_special, x, halved), cast(power, i32)
 
 
 def _like(x: Any, value: int) -> Any:
