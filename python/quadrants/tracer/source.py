@@ -6,12 +6,37 @@ import ast
 import functools
 import inspect
 import linecache
+import os
 import sys
+import time
+import tokenize
 import types
-from collections.abc import Callable, Mapping, Sequence
+import unicodedata
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from quadrants.lang.exception import QuadrantsCompilationError, QuadrantsSyntaxError
+
+_STARTED = time.time()
+
+
+def _nested(code: types.CodeType) -> Iterator[types.CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, types.CodeType):
+            yield from _nested(constant)
+
+
+@functools.lru_cache(maxsize=8)
+def _compiled(text: str) -> frozenset[types.CodeType]:
+    try:
+        return frozenset(_nested(compile(text, "", "exec", dont_inherit=True)))
+    except (SyntaxError, ValueError):
+        return frozenset()
+
+
+def _columns(text: str) -> int:
+    return sum(0 if unicodedata.combining(c) else 2 if unicodedata.east_asian_width(c) in "WF" else 1 for c in text)
 
 
 class Source:
@@ -77,9 +102,18 @@ class Source:
         is_private = name.startswith("__") and not name.endswith("__")
         return f"_{self.class_name.lstrip('_')}{name}" if is_private and self.class_name else name
 
+    def _was_edited(self) -> bool:
+        """Whether the lines are not those that Python compiled, as when an inner `def` runs after an edit."""
+        if not os.path.isfile(self.file) or os.path.getmtime(self.file) < _STARTED:
+            return False
+        # pytest rewrites assertions, with names that no source can have, and then the code cannot be compared.
+        return all(map(str.isidentifier, self.code.co_names)) and self.code not in _compiled("".join(self.lines))
+
     @functools.cached_property
     def tree(self) -> ast.FunctionDef:
         """The definition, with the file's own line and column numbers."""
+        if self._was_edited():
+            raise QuadrantsCompilationError(f"{self.file} changed after it was imported; reload it to use {self.name}")
         first = self.code.co_firstlineno
         try:
             text = "".join(inspect.getblock(self.lines[first - 1 :]))
@@ -87,12 +121,12 @@ class Source:
             # A wrapper keeps columns and multi-line strings as they are, which dedenting would not.
             node = ast.parse("\n" * (first - 1 - indented) + "if 1:\n" * indented + text).body[0]
             node = node.body[0] if isinstance(node, ast.If) else node
-        except (SyntaxError, IndexError):
+        except (SyntaxError, IndexError, tokenize.TokenError):
             node = ast.Pass()
         if not isinstance(node, ast.FunctionDef) or node.name != self.name:
             raise QuadrantsCompilationError(
-                f"Python cannot supply the source of {self.name} from {self.file}; define kernels and funcs in a file or "
-                "a notebook, not at the interactive prompt or with exec()"
+                f"Python cannot supply the source of {self.name} from {self.file}; define kernels and funcs in a file "
+                "or a notebook, not at the interactive prompt or with exec()"
             )
         return node
 
@@ -111,10 +145,9 @@ class Source:
         """Return the node's first line, with carets under the node."""
         line = self.lines[node.lineno - 1].rstrip().encode()  # Columns count UTF-8 bytes.
         end = node.end_col_offset if node.end_lineno == node.lineno else len(line)
-        before = line[: node.col_offset].decode().lstrip().expandtabs()
-        width = len((line[:end].decode().lstrip()).expandtabs()) - len(before)
+        left, right = (_columns(line[:stop].decode().lstrip().expandtabs()) for stop in (node.col_offset, end))
         text = line.decode().lstrip().expandtabs()
-        return f"{self.heading(node.lineno)}    {text}\n    {' ' * len(before)}{'^' * max(width, 1)}\n"
+        return f"{self.heading(node.lineno)}    {text}\n    {' ' * left}{'^' * max(right - left, 1)}\n"
 
     def bind(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Sequence[Any]:
         """Return one argument for each parameter."""
