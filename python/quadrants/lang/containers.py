@@ -91,6 +91,7 @@ class Container:
         raise TypeError("only a kernel's `for` can loop over a field or ndarray; on the host, use to_numpy()")
 
     def _element(self, value: Any) -> np.ndarray:
+        self._live_storage()
         element = host_math.cast(value, self.dtype)
         if element.shape not in ((), self.element_shape):
             raise ValueError(f"cannot store a value of shape {element.shape} in elements of shape {self.element_shape}")

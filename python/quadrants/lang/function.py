@@ -17,6 +17,7 @@ class Function:
 
     def __init__(self, function: Callable[..., Any], runs_on_host: bool, requires_top_level: bool = False) -> None:
         self.source = Source(function)
+        self._cells = self.source.cells  # for launch plans
         self.runs_on_host = runs_on_host
         self.requires_top_level = requires_top_level
         functools.update_wrapper(self, function)

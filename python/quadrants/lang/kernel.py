@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import functools
-import os
 import sys
-import threading
 import warnings
 import weakref
 from collections.abc import Callable
@@ -14,15 +12,13 @@ from typing import Any
 from quadrants import _core
 from quadrants.lang import state
 from quadrants.lang.exception import QuadrantsSyntaxError
+from quadrants.tracer.captures import Step
 from quadrants.tracer.entry import Specialization, check_signature, trace_kernel
 from quadrants.tracer.source import Source
 
 # Specialisations that differ only in captured values, and in all. Past these, the oldest is dropped.
 MAX_STALE = 8
 MAX_SPECIALIZATIONS = 4096
-
-_tracing = threading.RLock()
-os.register_at_fork(before=_tracing.acquire, after_in_parent=_tracing.release, after_in_child=_tracing.release)
 
 
 class Kernel(_core.Launcher):
@@ -31,6 +27,7 @@ class Kernel(_core.Launcher):
         check_signature(self._source)
         super().__init__(tuple(map(sys.intern, self._source.names)), self._source.function.__defaults__ or ())
         self._specializations: list[Specialization] = []
+        self._replaced: list[str] = []  # globals whose old values have died, taking a specialisation each
         self._warned = False
         functools.update_wrapper(self, function)
 
@@ -47,18 +44,21 @@ class Kernel(_core.Launcher):
     def _specialize(self, arguments: tuple[Any, ...]) -> Specialization:
         if state.thread.trace is not None:
             raise QuadrantsSyntaxError("a kernel cannot be called from inside a kernel; make it a @qd.func")
-        program = state.require_program()
-        with _tracing:
+        with state.lock:
+            program = state.require_program()
             stale = []
             for known in self._specializations:
                 failed = known.plan.mismatch(arguments)
+                if known.plan.is_retired:
+                    continue  # Its addresses may be those of new objects.
                 if failed < 0:
                     return known  # Another thread has just made it.
                 if not known.steps[failed].is_argument:
                     stale.append((known, known.steps[failed].name))
             made = trace_kernel(self._source, arguments, program)
+            if len(causes := self._replaced + [name for _, name in stale]) >= MAX_STALE:
+                self._warn_of_recompiling(causes[-1])
             if len(stale) >= MAX_STALE:
-                self._warn_of_recompiling(stale[-1][1])
                 self._drop(stale[0][0])
             made.when_outlived(functools.partial(_drop_from, weakref.ref(self)))
             self._set([*self._specializations[1 - MAX_SPECIALIZATIONS :], made])
@@ -74,7 +74,7 @@ class Kernel(_core.Launcher):
             warnings.warn(message, RuntimeWarning, stacklevel=3)
 
     def _set(self, specializations: list[Specialization]) -> None:
-        # The collector can retire one at any moment, from any thread. A retired plan never matches, so a race is benign.
+        # The collector can retire one at any moment, in any thread. A retired plan never matches, so a race is benign.
         self._specializations = [each for each in specializations if not each.plan.is_retired]
         self._install(self._specializations)
 
@@ -86,10 +86,13 @@ class Kernel(_core.Launcher):
         for each in self._specializations:
             each.plan.retire()
         self._set([])
+        self._replaced = []
 
 
-def _drop_from(kernel: weakref.ref[Kernel], specialization: Specialization) -> None:
+def _drop_from(kernel: weakref.ref[Kernel], specialization: Specialization, dead: Step) -> None:
     if (owner := kernel()) is not None:
+        if dead.is_global and not specialization.plan.is_retired:
+            owner._replaced = [*owner._replaced[-MAX_STALE:], dead.name]
         owner._drop(specialization)
 
 

@@ -54,9 +54,10 @@ def init(
 def reset() -> None:
     """Free all storage and compiled code. Kernels compile again after the next `init`."""
     state.require_host("qd.reset")
-    program, state.program = state.program, None
-    for resource in list(program.resources) if program else ():
-        resource._release()
+    with state.lock:
+        program, state.program = state.program, None
+        for resource in list(program.resources) if program else ():
+            resource._release()
 
 
 def sync() -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import threading
 import weakref
 from typing import TYPE_CHECKING, Protocol
@@ -32,6 +33,9 @@ class _Thread(threading.local):
 
 program: Program | None = None
 thread = _Thread()
+# Held to trace and to reset, so that no kernel is made for a program that has ended.
+lock = threading.RLock()
+os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
 
 
 def require_program() -> Program:

@@ -18,8 +18,9 @@ from quadrants.lang.function import Function
 from quadrants.lang.operand import Operand
 from quadrants.tracer import text
 from quadrants.tracer.arrays import TracedArray
+from quadrants.tracer.captures import is_plain
 from quadrants.tracer.choices import merge
-from quadrants.tracer.expressions import expand
+from quadrants.tracer.expressions import attribute, expand
 from quadrants.tracer.frame import NUMERIC, Flow, Frame, handles
 from quadrants.types.annotations import NDArray, Template
 from quadrants.types.matrices import MatrixType
@@ -50,17 +51,20 @@ def _is_vector_or_runtime(value: Any) -> bool:
 def _call(frame: Frame, node: ast.Call) -> Any:
     callee = frame.visit(node.func)
     bound: tuple[Any, ...] = ()
-    if isinstance(callee, types.MethodType) and isinstance(callee.__func__, (Function, _core.Launcher)):
-        callee, bound = callee.__func__, (callee.__self__,)
+    if isinstance(callee, types.MethodType) and isinstance(inner := callee.__func__, (Function, _core.Launcher)):
+        bound, callee = (callee.__self__,), inner
     if isinstance(callee, _core.Launcher):
         raise QuadrantsSyntaxError("a kernel cannot be called from inside a kernel; make it a @qd.func")
     if isinstance(callee, Function):
         return _call_func(frame, node, callee, list(bound))
     if callee is ops.static:
         return _call_static(frame, node)
-    if callee is ops.select and len(node.args) == 3 and not any(isinstance(arg, ast.Starred) for arg in node.args):
+    if callee is ops.select and len(node.args) == 3 and _is_positional(node):
         return _call_select(frame, node)
-    if isinstance(callee, types.FunctionType) and callee in atomics.TAKE_A_PLACE and node.args:
+    if (callee is len or callee is getattr or callee is hasattr) and _is_positional(node):
+        return _call_inspector(frame, callee, frame.visit(node.args[0]), *expand(frame, node.args[1:]))
+    frame.trace.captures.whole(callee)
+    if type(callee) is types.FunctionType and callee in atomics.TAKE_A_PLACE and node.args:
         args = [frame.visit(node.args[0]), *expand(frame, node.args[1:])]
     else:
         args = list(expand(frame, node.args))
@@ -73,6 +77,23 @@ def _call(frame: Frame, node: ast.Call) -> Any:
         if callee in _BUILTINS and any(map(_is_vector_or_runtime, args)):
             callee = _BUILTINS[callee]
     return callee(*args, **kwargs)
+
+
+def _is_positional(node: ast.Call) -> bool:
+    return bool(node.args) and not node.keywords and not any(isinstance(arg, ast.Starred) for arg in node.args)
+
+
+def _call_inspector(frame: Frame, callee: Callable[..., Any], base: Any, *args: Any) -> Any:
+    """`len`, `getattr` and `hasattr` are reads rather than calls, and guard just what they look at."""
+    captures = frame.trace.captures
+    if callee is len and not args:
+        return captures.length(base)
+    if callee is hasattr and len(args) == 1:
+        return captures.has_attribute(base, args[0])
+    if callee is getattr and len(args) in (1, 2):
+        is_missing = len(args) == 2 and not captures.has_attribute(base, args[0])
+        return args[1] if is_missing else attribute(frame, base, args[0])
+    return callee(base, *args)
 
 
 def _keywords(frame: Frame, node: ast.Call, evaluate: Callable[[str, ast.expr], Any]) -> dict[str, Any]:
@@ -90,6 +111,8 @@ def _keywords(frame: Frame, node: ast.Call, evaluate: Callable[[str, ast.expr], 
 def _call_static(frame: Frame, node: ast.Call) -> Any:
     outer, frame.trace.in_static = frame.trace.in_static, True
     try:
+        if len(node.args) == 1 and _is_positional(node):
+            return ops.static(frame.trace.pass_on(frame.visit(node.args[0])))
         return ops.static(*expand(frame, node.args))
     finally:
         frame.trace.in_static = outer
@@ -113,7 +136,7 @@ def _call_func(frame: Frame, node: ast.Call, function: Function, args: list[Any]
     def evaluate(name: str | None, argument: ast.expr) -> Any:
         value = frame.visit(argument)
         by_reference = isinstance(source.annotations.get(name or ""), Template) or isinstance(value, Ndarray)
-        return value if by_reference else frame.trace.read(value)
+        return value if by_reference else frame.trace.pass_on(value)
 
     for argument in node.args:
         if isinstance(argument, ast.Starred):
@@ -132,7 +155,7 @@ def _parameter(frame: Frame, name: str, annotation: Any, value: Any) -> Any:
         if not isinstance(value, (TracedArray, Ndarray)):
             raise QuadrantsTypeError(f"'{name}' of {frame.source.name} needs an ndarray, not {type(value).__name__}")
         return value
-    value = frame.trace.read(value)
+    value = frame.trace.pass_on(value)
     if is_scalar_type(annotation):
         value = ops.cast(value, annotation)
     elif isinstance(annotation, MatrixType):
@@ -164,7 +187,12 @@ def inline(caller: Frame, function: Function, args: Sequence[Any], kwargs: Mappi
     trace, source = caller.trace, function.source
     if function.requires_top_level and trace.builder.depth > 0:
         raise QuadrantsSyntaxError(f"{source.name} cannot be called inside a run-time branch or loop")
-    frame = Frame(trace, source)
+    frame = Frame(trace, source, function)
+    if len(args) + len(kwargs) < len(source.names) and not is_plain(source.function.__defaults__):
+        # This gives mutable defaults their steps, so that what is read from them is guarded.
+        trace.captures.whole(
+            trace.captures.attribute(trace.captures.attribute(function, "__wrapped__"), "__defaults__")
+        )
     for name, value in zip(source.names, source.bind(args, kwargs), strict=True):
         frame.scopes[0][name] = _parameter(frame, name, source.annotations.get(name), value)
     body, annotation = source.tree.body, source.annotations.get("return")

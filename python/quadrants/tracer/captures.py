@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections.abc
 import dataclasses
 import enum
 import types
@@ -11,16 +12,20 @@ from typing import Any
 import numpy as np
 
 from quadrants._core import Source, Test
-from quadrants.lang.containers import Container, Ndarray
-from quadrants.lang.expr import Expr
+from quadrants.lang.containers import Field, Ndarray
+from quadrants.lang.exception import QuadrantsCompilationError
+from quadrants.lang.expr import has_runtime_value
 from quadrants.lang.matrix import Matrix
+from quadrants.lang.operand import Operand
+from quadrants.types.matrices import MatrixType
+
+# A launch keeps a word on the stack for each step.
+MAX_STEPS = 250_000
 
 _PLAIN = (int, float, complex, np.generic, str, bytes, range, type(None), enum.Enum)
-# What is in these is guarded only as far as the trace looks at it.
-_OPAQUE = (list, tuple, dict, set, np.ndarray, Matrix, Ndarray, types.MethodType)
 # Nobody rebinds the attributes of these.
-_STABLE_MODULES = ("quadrants", "numpy", "math", "builtins")
-_CONTAINER_ATTRIBUTES = ("shape", "dtype", "n", "m", "ndim", "element_shape", "fill")
+_STABLE_MODULES = ("quadrants", "numpy", "math")
+_FIELD_ATTRIBUTES = ("shape", "dtype", "n", "m", "ndim", "element_shape", "fill")
 
 
 @dataclasses.dataclass(slots=True)
@@ -38,29 +43,64 @@ class Step:
     type: int = 0
     rank: int = 0
     shape: tuple[int, ...] = ()
-    is_argument: bool = False
+    is_argument: bool = False  # part of an argument's value, so that a change is no surprise
+    is_global: bool = False  # reached without any argument
 
 
-def _is_plain(value: Any) -> bool:
-    return isinstance(value, _PLAIN) or (isinstance(value, tuple) and all(map(_is_plain, value)))
+def is_plain(value: Any) -> bool:
+    return isinstance(value, _PLAIN) or (isinstance(value, tuple) and all(map(is_plain, value)))
 
 
 def _compares_by_value(value: Any) -> bool:
-    """Whether `value` is hashable by value, as a frozen dataclass is."""
     kind: Any = type(value)
     return kind.__eq__ is not object.__eq__ and kind.__hash__ is not None and not hasattr(kind, "_data_oriented")
+
+
+def is_record(value: Any) -> bool:
+    """Whether an object is known by its attributes: it is a value, or no weak reference can follow its identity."""
+    kind = type(value)
+    if isinstance(value, (tuple, Operand, MatrixType)):
+        return False
+    if _compares_by_value(value):
+        return dataclasses.is_dataclass(kind)
+    return kind is types.SimpleNamespace or (hasattr(kind, "__slots__") and not kind.__weakrefoffset__)
+
+
+def _is_structural(value: Any) -> bool:
+    """Whether only what is in `value` counts. Such a value is not kept, so neither is what it refers to."""
+    is_collection = type(value) in (list, dict, set) or isinstance(value, (tuple, np.ndarray, Matrix, Ndarray))
+    return is_collection or isinstance(value, types.MethodType) or is_record(value)
+
+
+def _parts(value: Any) -> list[str]:
+    """Name the attributes that hold an object's state."""
+    if isinstance(value, types.MethodType):
+        return ["__self__"]
+    if dataclasses.is_dataclass(value):
+        return [field.name for field in dataclasses.fields(value)]
+    members = [item for kind in type(value).__mro__ if "__slots__" in vars(kind) for item in vars(kind).items()]
+    slots = [name for name, member in members if isinstance(member, types.MemberDescriptorType)]
+    return slots + ["__dict__"] * (hasattr(value, "__dict__") and not isinstance(value, types.FunctionType))
+
+
+def _is_stable(base: Any, name: str) -> bool:
+    if isinstance(base, Field):
+        return name in _FIELD_ATTRIBUTES
+    home = base.__name__ if isinstance(base, types.ModuleType) else base.__module__ if isinstance(base, type) else ""
+    return home.partition(".")[0] in _STABLE_MODULES and name != "cfg"
 
 
 class Captures:
     def __init__(self) -> None:
         self.steps: list[Step] = []
-        self._names: set[tuple[int, str]] = set()
-        self._values: dict[tuple[Any, ...], Any] = {}  # attributes and items, by parent step
+        self._values: dict[tuple[Any, ...], Any] = {}  # what each read first gave, since that is what is guarded
         # The objects are kept, so that their ids stay unique.
         self._step_of: dict[int, tuple[int, Any]] = {}
         self._whole: set[int] = set()
 
     def add(self, step: Step) -> int:
+        if len(self.steps) == MAX_STEPS:
+            raise QuadrantsCompilationError(f"a kernel can capture at most {MAX_STEPS} Python values; use an array")
         self.steps.append(step)
         return len(self.steps) - 1
 
@@ -70,22 +110,23 @@ class Captures:
         return None if found is None else found[0]
 
     def derive(self, parent: int, source: Source, key: Any = None, **fields: Any) -> Step:
-        suffix = {Source.ATTRIBUTE: f".{key}", Source.ITEM: f"[{key!r}]"}.get(source, "")
+        suffix = f".{key}" if source is Source.ATTRIBUTE else f"[{key!r}]" if source is Source.ITEM else ""
         base = self.steps[parent]
-        # What is in a sequence or a number is part of the argument; an attribute is captured state.
-        is_argument = base.is_argument and source is not Source.ATTRIBUTE
-        return Step(base.name + suffix, source, parent, key=key, is_argument=is_argument, **fields)
+        # What is in an object that is known by identity is captured state.
+        is_argument = base.is_argument and base.test is not Test.IDENTICAL
+        return Step(
+            base.name + suffix, source, parent, key=key, is_argument=is_argument, is_global=base.is_global, **fields
+        )
 
-    def guard(self, step: Step, value: Any, transient: bool = False) -> None:
+    def guard(self, step: Step, value: Any, transient: bool = False) -> Any:
         """Add `step`, testing for `value`. A transient object is new on each read, so only its contents count."""
-        earlier = self.step_of(value)
-        if _is_plain(value):
+        if is_plain(value):
             step.test, step.expected = Test.EQUAL, value
             self.add(step)
-            return
-        if earlier is not None and not transient:
+            return value
+        if (earlier := self.step_of(value)) is not None and not transient:
             step.test, step.number = Test.SAME_AS_STEP, earlier
-        elif transient or isinstance(value, _OPAQUE):
+        elif _is_structural(value) or (transient and not _compares_by_value(value)):
             step.test, step.expected = Test.OF_TYPE, type(value)
         else:
             step.test, step.expected = Test.EQUAL if _compares_by_value(value) else Test.IDENTICAL, value
@@ -93,83 +134,108 @@ class Captures:
         if isinstance(value, types.MethodType):
             self.attribute(value, "__func__")
             self.attribute(value, "__self__")
+        return value
 
-    def _first_read(self, holder: Any, name: str) -> bool:
-        is_new = (id(holder), name) not in self._names
-        self._names.add((id(holder), name))
-        return is_new
+    def global_name(self, namespace: dict[str, Any], name: str) -> Any:
+        """Guard a name, or its absence, and return its value."""
+        if (key := (Source.GLOBAL, id(namespace), name)) not in self._values:
+            step = Step(name, Source.GLOBAL, holder=namespace, key=name, test=Test.ABSENT, is_global=True)
+            self._values[key] = self.guard(step, namespace[name]) if name in namespace else self.add(step)
+        return self._values[key]
 
-    def global_name(self, namespace: dict[str, Any], name: str) -> None:
-        if self._first_read(namespace, name):
-            step = Step(name, Source.GLOBAL, holder=namespace, key=name, test=Test.ABSENT)
-            if name in namespace:
-                self.guard(step, namespace[name])
+    def cell(self, cell: types.CellType, name: str, func: Any = None) -> Any:
+        """Guard a closure variable, of `func` or else of the kernel, and return its value."""
+        if (key := (Source.CELL, id(cell), name)) not in self._values:
+            value, parent = cell.cell_contents, self.step_of(func)
+            if parent is None or self.steps[parent].source in (Source.GLOBAL, Source.CELL):
+                step = Step(name, Source.CELL, holder=cell, is_global=True)
             else:
-                self.add(step)
+                # To hold the cell would keep alive an object that owns the func and that the func closes over.
+                parent = self.add(self.derive(parent, Source.ATTRIBUTE, "_cells"))
+                step = self.derive(self.add(self.derive(parent, Source.ITEM, name)), Source.ATTRIBUTE, "cell_contents")
+                step.name = name
+            self._values[key] = self.guard(step, value)
+        return self._values[key]
 
-    def cell(self, cell: types.CellType, name: str) -> None:
-        if self._first_read(cell, name):
-            self.guard(Step(name, Source.CELL, holder=cell), cell.cell_contents)
+    def _read(self, base: Any, source: Source, key: Any) -> Any:
+        def fetch() -> Any:
+            return getattr(base, key) if source is Source.ATTRIBUTE else base[key]
 
-    def attribute(self, base: Any, name: str) -> Any:
-        parent = self.step_of(base)
-        if parent is None or _is_stable(base, name):
-            return getattr(base, name)
-        if (parent, name) not in self._values:
-            value = getattr(base, name)
-            if isinstance(value, Expr):
+        if (parent := self.step_of(base)) is None:
+            return fetch()
+        if (known := (source, parent, type(key), key)) not in self._values:
+            value = fetch()
+            if has_runtime_value(value):
                 return value  # A property that computes at run time.
-            self._values[parent, name] = value
+            self._values[known] = value
             if isinstance(value, types.BuiltinMethodType) and value.__self__ is base:
                 self.whole(base)
             else:
-                transient = not _is_plain(value) and not isinstance(value, _OPAQUE) and getattr(base, name) is not value
-                self.guard(self.derive(parent, Source.ATTRIBUTE, name), value, transient)
-        return self._values[parent, name]
+                transient = not is_plain(value) and not _is_structural(value) and fetch() is not value
+                self.guard(self.derive(parent, source, key), value, transient)
+        return self._values[known]
+
+    def attribute(self, base: Any, name: str) -> Any:
+        """Guard an attribute, or its absence, and return its value."""
+        try:
+            return getattr(base, name) if _is_stable(base, name) else self._read(base, Source.ATTRIBUTE, name)
+        except AttributeError:
+            if (parent := self.step_of(base)) is not None:
+                self.add(self.derive(parent, Source.ATTRIBUTE, name, test=Test.ABSENT))
+            raise
+
+    def has_attribute(self, base: Any, name: str) -> bool:
+        try:
+            self.attribute(base, name)
+        except AttributeError:
+            return False
+        return True
 
     def item(self, base: Any, key: Any) -> Any:
-        value, parent = base[key], self.step_of(base)
-        if parent is None or isinstance(value, Expr):
-            return value
-        if isinstance(base, Matrix) or not _is_plain(key):
-            self.whole(base)
-        elif (parent, type(key), key) not in self._values:
-            self._values[parent, type(key), key] = value
-            transient = not _is_plain(value) and not isinstance(value, _OPAQUE) and base[key] is not value
-            self.guard(self.derive(parent, Source.ITEM, key), value, transient)
-        else:
-            return self._values[parent, type(key), key]
-        return value
+        if is_plain(key):
+            return self._read(base, Source.ITEM, key)
+        self.whole(base)
+        return base[key]
+
+    def _again(self, value: Any, test: Test, **fields: Any) -> None:
+        if (parent := self.step_of(value)) is not None:
+            self.add(self.derive(parent, Source.AGAIN, test=test, **fields))
+
+    def length(self, value: Any) -> int:
+        self._again(value, Test.LENGTH, number=len(value))
+        return len(value)
+
+    def distinct(self, a: Any, b: Any) -> None:
+        """Guard that two objects are not one, which their contents cannot show."""
+        if a is not b and type(a) is type(b):
+            self._again(a, Test.IDENTICAL, expected=a)
+            self._again(b, Test.IDENTICAL, expected=b)
 
     def whole(self, value: Any) -> None:
         """Guard all of a mutable value, which the trace is about to use as a whole."""
-        if not isinstance(value, _OPAQUE) or (parent := self.step_of(value)) is None or parent in self._whole:
+        if (parent := self.step_of(value)) is None or parent in self._whole or isinstance(value, Ndarray):
             return
         self._whole.add(parent)
-        if isinstance(value, Matrix):
-            self.whole(self.attribute(value, "entries"))
-        elif isinstance(value, (np.ndarray, set)):
-            test = Test.EQUAL if isinstance(value, set) else Test.CONTENTS
-            self.add(self.derive(parent, Source.AGAIN, test=test, expected=value.copy()))
-        elif isinstance(value, (list, tuple, dict)):
-            self.add(self.derive(parent, Source.AGAIN, test=Test.LENGTH, number=len(value)))
-            for key in value if isinstance(value, dict) else range(len(value)):
-                item = self._values.setdefault((parent, type(key), key), value[key])
-                self.guard(self.derive(parent, Source.ITEM, key), item)
-                self.whole(item)
+        if isinstance(value, (np.ndarray, set)):
+            self._again(value, Test.EQUAL if isinstance(value, set) else Test.CONTENTS, expected=value.copy())
+        elif isinstance(value, (collections.abc.Sequence, collections.abc.Mapping)):
+            positions = range(self.length(value))
+            for key in value if isinstance(value, collections.abc.Mapping) else positions:
+                self.whole(self._read(value, Source.ITEM, key))
+        elif self.steps[parent].test is Test.OF_TYPE:
+            parts = _parts(value)
+            for name in parts:
+                if self.has_attribute(value, name):
+                    self.whole(self.attribute(value, name))
+            if not parts and not _is_structural(value):
+                # Nothing shows what is in a new iterator or closure, so each call must trace again.
+                self._again(value, Test.IDENTICAL, expected=value)
 
-    def weaken(self) -> list[weakref.ref[Any]]:
+    def weaken(self) -> list[tuple[Step, weakref.ref[Any]]]:
         """Stop keeping alive what is known by identity, once the native plan has its address. Return references."""
         references = []
         for step in self.steps:
             if step.test is Test.IDENTICAL and type(step.expected).__weakrefoffset__:
-                references.append(weakref.ref(step.expected))
+                references.append((step, weakref.ref(step.expected)))
                 step.expected = None
         return references
-
-
-def _is_stable(base: Any, name: str) -> bool:
-    if isinstance(base, Container):
-        return name in _CONTAINER_ATTRIBUTES
-    home = base.__name__ if isinstance(base, types.ModuleType) else base.__module__ if isinstance(base, type) else ""
-    return home.partition(".")[0] in _STABLE_MODULES

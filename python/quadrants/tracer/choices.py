@@ -11,6 +11,7 @@ from quadrants.lang import expr, matrix
 from quadrants.lang.exception import QuadrantsTypeError
 from quadrants.lang.expr import Expr
 from quadrants.lang.operand import Operand
+from quadrants.tracer.arrays import TracedArray
 from quadrants.tracer.errors import TraceError
 from quadrants.tracer.expressions import binary
 from quadrants.tracer.frame import NUMERIC, Frame, handles
@@ -77,8 +78,20 @@ def _bool_op(frame: Frame, node: ast.BoolOp) -> Any:
     return result
 
 
+def _identity(frame: Frame, op: ast.cmpop, left: Any, right: Any) -> bool:
+    """`is` and `is not` depend on which objects they are given, and not on what is in them."""
+    frame.trace.captures.distinct(left, right)
+    if isinstance(left, TracedArray) or isinstance(right, TracedArray):
+        left, right = frame.trace.read(left), frame.trace.read(right)
+    return binary(op, left, right)
+
+
 @handles(ast.Compare)
 def _compare(frame: Frame, node: ast.Compare) -> Any:
+    if all(isinstance(op, (ast.Is, ast.IsNot)) for op in node.ops):
+        operands = [frame.visit(operand) for operand in (node.left, *node.comparators)]
+        return all(map(functools.partial(_identity, frame), node.ops, operands, operands[1:]))
+
     def chain(left: Any, position: int) -> Any:
         right = frame.value(node.comparators[position])
         result = binary(node.ops[position], left, right)

@@ -48,18 +48,19 @@ class Specialization:
         self.plan = _core.Plan(kernel, self.steps, trace.fixed_storage, convert_results)
         self._watched = trace.captures.weaken()
 
-    def when_outlived(self, drop: Callable[[Specialization], None]) -> None:
+    def when_outlived(self, drop: Callable[[Specialization, Step], None]) -> None:
         """Call `drop` when an object that this was compiled for dies, since it can then never apply again."""
         callback = functools.partial(_drop_if_alive, weakref.ref(self), drop)
-        targets = [reference() for reference in self._watched]
-        self._watched = [weakref.ref(target, callback) for target in targets if target is not None]
-        if len(self._watched) != len(targets):
-            self.plan.retire()
+        for position, (step, reference) in enumerate(self._watched):
+            if (target := reference()) is None:
+                drop(self, step)
+            else:
+                self._watched[position] = step, weakref.ref(target, functools.partial(callback, step))
 
 
-def _drop_if_alive(reference: weakref.ref[Specialization], drop: Callable[[Specialization], None], _: Any) -> None:
+def _drop_if_alive(reference: weakref.ref[Specialization], drop: Callable[..., None], step: Step, _: Any) -> None:
     if (specialization := reference()) is not None:
-        drop(specialization)
+        drop(specialization, step)
 
 
 def _is_self(source: Source, position: int) -> bool:
@@ -78,7 +79,6 @@ def _array_type(label: str, annotation: NDArray, value: Any) -> tuple[DataType, 
     """Check an array argument, and return its scalar type, its rank and the shape of its elements."""
     wanted = annotation.dtype
     if isinstance(value, Ndarray):
-        value._live_storage()
         dtype, rank, element = value.dtype, len(value.shape), value.element_shape
     elif isinstance(value, np.ndarray) and not isinstance(value, np.ma.MaskedArray):
         if value.dtype not in BY_NUMPY:
@@ -105,9 +105,14 @@ def _array_type(label: str, annotation: NDArray, value: Any) -> tuple[DataType, 
 def _array_parameter(trace: Trace, step: Step, label: str, annotation: NDArray, value: Any) -> Any:
     if annotation.needs_grad:
         raise NotImplementedError("gradients are not implemented yet")
+    if isinstance(value, Ndarray) and value._storage is None:
+        # One that a reset has freed may be passed. It raises only if the kernel touches it.
+        trace.captures.attribute(trace.captures.guard(step, value), "_storage")
+        return value
     dtype, rank, element = _array_type(label, annotation, value)
     clamped = annotation.boundary == "clamp"
     if isinstance(value, Ndarray):
+        step.test, step.expected = Test.OF_TYPE, type(value)
         return trace.pass_ndarray(trace.captures.add(step), value, clamped)
     step.test = Test.NUMPY_ARRAY
     return trace.pass_array(step, dtype, rank, element, clamped)

@@ -117,7 +117,7 @@ def _list(frame: Frame, node: ast.List) -> Any:
 
 @handles(ast.Dict)
 def _dict(frame: Frame, node: ast.Dict) -> Any:
-    result = {}
+    result: dict[Any, Any] = {}
     for key, value in zip(node.keys, node.values, strict=True):
         result.update(frame.value(value) if key is None else {_static_key(frame.value(key)): frame.value(value)})
     return result
@@ -157,7 +157,10 @@ def _subscript(frame: Frame, node: ast.Subscript) -> Any:
 
 @handles(ast.Attribute)
 def _attribute(frame: Frame, node: ast.Attribute) -> Any:
-    base, name = frame.visit(node.value), frame.source.mangle(node.attr)
+    return attribute(frame, frame.visit(node.value), frame.source.mangle(node.attr))
+
+
+def attribute(frame: Frame, base: Any, name: str) -> Any:
     if isinstance(base, Expr):
         # A method sees the value as it is now, and loads it in one piece.
         return getattr(base if swizzle(name) or name in _SHAPE_ONLY else base.read(), name)
@@ -165,10 +168,12 @@ def _attribute(frame: Frame, node: ast.Attribute) -> Any:
         return getattr(frame.trace.read(base), name)
     if isinstance(base, Ndarray) and hasattr(TracedArray, name):
         return getattr(frame.trace.array(base), name)
-    value = frame.trace.captures.attribute(base, name)
-    if isinstance(value, Expr):
+    captures = frame.trace.captures
+    value = captures.attribute(base, name)
+    computes = captures.step_of(base) is not None and expr.has_runtime_value(value)
+    if computes and isinstance(inspect.getattr_static(base, name, None), property):
         # A plain property that computes at run time is traced, so that what it reads is guarded too.
-        getter = getattr(inspect.getattr_static(base, name, None), "fget", None)
+        getter = captures.attribute(captures.attribute(base, "__class__"), name).fget
         if isinstance(getter, types.FunctionType):
             return frame.inline(Function(getter, True), (base,), {})
     return value

@@ -46,10 +46,11 @@ class Frame:
     handlers: ClassVar[dict[type, Callable[..., Any]]] = {}
     inline: ClassVar[Callable[[Frame, Function, Sequence[Any], Mapping[str, Any]], Any]]
 
-    def __init__(self, trace: Trace, source: Source) -> None:
+    def __init__(self, trace: Trace, source: Source, func: Function | None = None) -> None:
         self.trace = trace
         self.builder = trace.builder
         self.source = source
+        self.func = func
         self.index = len(trace.frames)
         self.scopes: list[dict[str, Any]] = [{}]
         self.loops: list[Loop] = []
@@ -121,20 +122,19 @@ class Frame:
         name, namespace = source.mangle(name), source.function.__globals__
         if name in source.cells:
             try:
-                value = source.cells[name].cell_contents
+                return captures.cell(source.cells[name], name, self.func)
             except ValueError:
                 raise QuadrantsNameError(f"name '{name}' has no value yet") from None
-            captures.cell(source.cells[name], name)
-        elif name in namespace or hasattr(builtins, name):
-            value = namespace[name] if name in namespace else getattr(builtins, name)
-            if not source.is_library:
-                captures.global_name(namespace, name)
-        else:
-            hint = (
-                "; a variable lives only in the block that first assigns it" if name in source.code.co_varnames else ""
-            )
-            raise QuadrantsNameError(f"name '{name}' is not defined{hint}")
-        return value
+        if name in namespace:
+            return namespace[name] if source.is_library else captures.global_name(namespace, name)
+        if not source.is_library:
+            captures.global_name(namespace, name)
+        if hasattr(builtins, name):
+            value = getattr(builtins, name)
+            is_pythons_own = getattr(value, "__module__", None) == "builtins"
+            return value if is_pythons_own else captures.global_name(vars(builtins), name)
+        hint = "; a variable lives only in the block that first assigns it" if name in source.code.co_varnames else ""
+        raise QuadrantsNameError(f"name '{name}' is not defined{hint}")
 
     def copy_in(self, name: str, value: Any) -> Any:
         """Give numbers, vectors and matrices variables of their own, inside lists too. Anything else is only named."""

@@ -80,7 +80,7 @@ def assign(frame: Frame, target: ast.expr, value: Any, static: bool = False) -> 
 
 @handles(ast.Assign)
 def _assign(frame: Frame, node: ast.Assign) -> None:
-    static, value = is_static(frame, node.value), frame.value(node.value)
+    static, value = is_static(frame, node.value), frame.trace.pass_on(frame.visit(node.value))
     for target in node.targets:
         assign(frame, target, value, static)
 

@@ -12,7 +12,7 @@ from quadrants.lang.config import Config
 from quadrants.lang.containers import Container, Field, Ndarray
 from quadrants.lang.expr import Expr
 from quadrants.tracer.arrays import TracedArray
-from quadrants.tracer.captures import Captures, Step
+from quadrants.tracer.captures import Captures, Step, is_record
 from quadrants.types.scalars import DataType
 
 if TYPE_CHECKING:
@@ -77,6 +77,10 @@ class Trace:
                 traced = self.pass_ndarray(parent, container)
             self._arrays[id(container)] = container, traced
         return self._arrays[id(container)][1]
+
+    def pass_on(self, value: Any) -> Any:
+        """Like `read`, for a value that only gets another name. A record is guarded as its attributes are read."""
+        return value if type(value) is not Expr and is_record(value) else self.read(value)
 
     def read(self, value: Any) -> Any:
         """Return `value` as it is now, to be used as a whole: places are loaded, and captured contents are guarded."""
