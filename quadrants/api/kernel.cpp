@@ -4,12 +4,16 @@
 
 #include <algorithm>
 
+#include "quadrants/core/ir/parameters.h"
+
 namespace qd {
 
 Kernel::Kernel(std::shared_ptr<Runtime> runtime, ir::Function traced, bool fast_math)
-    : runtime_(std::move(runtime)), traced_(std::move(traced)), fast_math_(fast_math), arrays_(traced_) {
-  for (const ir::ArrayId result : traced_.results) result_types_.push_back(traced_.arrays[result].type);
-}
+    : runtime_(std::move(runtime)),
+      traced_(std::move(traced)),
+      fast_math_(fast_math),
+      signature_(ir::signature_of(traced_)),
+      arrays_(signature_) {}
 
 const Kernel::Variant* Kernel::find(std::span<const Layout> layouts) const {
   const Variant* variant = newest_.load(std::memory_order_acquire);
@@ -22,8 +26,7 @@ const Kernel::Variant& Kernel::compile(std::span<const Layout> layouts, runtime:
   std::unique_lock lock(compiling_);
   if (const Variant* found = find(layouts)) return *found;
   ir::Function function = traced_;
-  arrays_.specialise(function, layouts);
-  auto executable = runtime_->device().load(runtime_->compile(function, fast_math_));
+  auto executable = runtime_->device().load(runtime_->compile(function, layouts, fast_math_));
   const Variant& variant = *variants_.emplace_back(
       std::make_unique<Variant>(std::vector(layouts.begin(), layouts.end()), std::move(executable), newest_.load()));
   newest_.store(&variant, std::memory_order_release);

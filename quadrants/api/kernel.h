@@ -2,8 +2,8 @@
 
 #include <mutex>
 
-#include "quadrants/api/layout.h"
 #include "quadrants/api/runtime.h"
+#include "quadrants/api/storage.h"
 
 namespace qd {
 
@@ -13,9 +13,7 @@ class Kernel {
  public:
   Kernel(std::shared_ptr<Runtime> runtime, ir::Function traced, bool fast_math);
 
-  size_t slot_count() const { return traced_.argument_slots; }
-  size_t array_count() const { return arrays_.size(); }
-  std::span<const Type> result_types() const { return result_types_; }
+  const Signature& signature() const { return signature_; }
 
   // The caller has put the scalars in `slots`. `arrays` are in the order in which they were declared.
   void launch(std::span<uint64_t> slots, std::span<const ArrayView> arrays, std::span<uint64_t> results,
@@ -34,8 +32,8 @@ class Kernel {
   std::shared_ptr<Runtime> runtime_;
   ir::Function traced_;
   bool fast_math_;
-  ArrayParameters arrays_;
-  std::vector<Type> result_types_;
+  Signature signature_;
+  runtime::ArrayBinder arrays_;
   std::mutex compiling_;
   std::vector<std::unique_ptr<Variant>> variants_;
   std::atomic<const Variant*> newest_ = nullptr;  // a list that launches read without the lock

@@ -6,6 +6,7 @@
 #include <chrono>
 
 #include "quadrants/api/log.h"
+#include "quadrants/core/ir/parameters.h"
 #include "quadrants/core/ir/text.h"
 #include "quadrants/core/passes/pipeline.h"
 #include "quadrants/runtime/cpu/cpu_device.h"
@@ -41,7 +42,10 @@ bool Runtime::dumps(std::string_view stage) const {
                              [&](const std::string& name) { return name == stage || name == "all"; });
 }
 
-Artifact Runtime::compile(ir::Function& function, bool fast_math) const {
+Artifact Runtime::compile(ir::Function& function, std::span<const Layout> layouts, bool fast_math) const {
+  Signature signature = ir::signature_of(function);
+  ir::assume_layouts(function, layouts);
+
   const auto dump = [&](std::string_view stage, std::string_view text) {
     if (dumps(stage)) fmt::print(stderr, "--- {}: {}\n{}", function.name, stage, text);
   };
@@ -59,6 +63,8 @@ Artifact Runtime::compile(ir::Function& function, bool fast_math) const {
   const std::chrono::duration<double, std::milli> elapsed = std::chrono::steady_clock::now() - start;
   logger().debug("{}: code generation took {:.3f} ms and made {} bytes", function.name, elapsed.count(),
                  artifact.image.bytes.size());
+  artifact.signature = std::move(signature);
+  artifact.layouts.assign(layouts.begin(), layouts.end());
   return artifact;
 }
 

@@ -24,8 +24,8 @@ class Runtime {
 
   runtime::Device& device() { return *device_; }
   std::string_view target() const { return cpu_.level.name; }
-  // Runs the passes, which leave `function` in its final form, and the code generator.
-  Artifact compile(ir::Function& function, bool fast_math) const;
+  // Compiles a traced function for arrays of these layouts, and leaves it in its final form.
+  Artifact compile(ir::Function& function, std::span<const Layout> layouts, bool fast_math) const;
 
  private:
   bool dumps(std::string_view stage) const;

@@ -2,17 +2,12 @@
 
 #include <vector>
 
+#include "quadrants/runtime/array_binder.h"
 #include "quadrants/runtime/device.h"
 
 namespace qd {
 
-// Memory as an array argument sees it. The rank is the parameter's.
-struct ArrayView {
-  std::byte* data = nullptr;
-  const int64_t* extents = nullptr;
-  const int64_t* strides = nullptr;  // in bytes
-  bool writable = true;
-};
+using runtime::ArrayView;
 
 // An array that we own: what lies under both fields and ndarrays.
 struct Storage {

@@ -183,6 +183,13 @@ void bind_memory(py::class_<Builder>& builder) {
            [](Builder& b, const TensorHandle& of, const py::iterable& indices) {
              return b.wrap(component(b.c, b.open(of), b.tensors(indices)));
            })
+      .def("join",
+           [](Builder& b, Shape shape, const std::vector<PlaceHandle>& handles) {
+             std::vector<Place> components;
+             components.reserve(handles.size());
+             for (const PlaceHandle& handle : handles) components.push_back(b.open(handle));
+             return b.wrap(join(std::move(shape), components));
+           })
       .def("load", [](Builder& b, const PlaceHandle& place) { return b.wrap(load(b.c, b.open(place))); })
       .def("volatile_load",
            [](Builder& b, const PlaceHandle& place) { return b.wrap(load(b.c, b.open(place), ir::Op::VolatileLoad)); })

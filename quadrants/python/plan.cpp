@@ -119,7 +119,7 @@ Plan::Plan(std::shared_ptr<Kernel> kernel, std::vector<Step> steps, const std::v
 
 int64_t Plan::mismatch(PyObject* const* arguments) const {
   std::vector<PyObject*> objects(steps_.size());
-  std::vector<uint64_t> slots(kernel_->slot_count());
+  std::vector<uint64_t> slots(kernel_->signature().slots);
   std::vector<ArrayView> arrays(fixed_arrays_.size());
   return Binding(*this, objects, slots, arrays).first_failure(arguments, false);
 }
@@ -127,9 +127,9 @@ int64_t Plan::mismatch(PyObject* const* arguments) const {
 py::object Plan::call(PyObject* const* arguments, bool fresh) const {
   if (retired && !fresh) return {};
   const auto objects = STACK_SPAN(PyObject*, steps_.size());
-  const auto slots = STACK_SPAN(uint64_t, kernel_->slot_count());
+  const auto slots = STACK_SPAN(uint64_t, kernel_->signature().slots);
   const auto arrays = STACK_SPAN(ArrayView, fixed_arrays_.size());
-  const auto results = STACK_SPAN(uint64_t, kernel_->result_types().size());
+  const auto results = STACK_SPAN(uint64_t, kernel_->signature().results.size());
   Binding binding(*this, objects, slots, arrays);
   if (binding.first_failure(arguments, fresh) >= 0) return {};
   {
@@ -141,7 +141,7 @@ py::object Plan::call(PyObject* const* arguments, bool fresh) const {
 
 py::object Plan::to_python(std::span<const uint64_t> words) const {
   const auto result = [&](size_t i) {
-    return number_to_python(Number::from_word(kernel_->result_types()[i], words[i]));
+    return number_to_python(Number::from_word(kernel_->signature().results[i], words[i]));
   };
   if (convert_results_ == Py_None) return words.empty() ? py::none() : result(0);
   py::list flat;

@@ -20,7 +20,7 @@ class Plan {
     Equal,
     OfType,
     Length,      // `number`
-    Contents,    // of a NumPy array
+    Contents,    // of a NumPy array, or the keys of a mapping
     Scalars,     // passes `shape` values of `type`, from slot `number`
     NumPyArray,  // passes array `number`, of `type`, `rank` and elements of `shape`
     OwnArray,

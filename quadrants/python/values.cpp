@@ -106,6 +106,7 @@ bool same_value(PyObject* a, PyObject* b) {
 }
 
 bool same_contents(PyObject* array, PyObject* snapshot) {
+  if (PyTuple_Check(snapshot)) return same_value(py::tuple(py::reinterpret_borrow<py::object>(array)).ptr(), snapshot);
   PyArrayObject* now = as_array(array);
   PyArrayObject* then = as_array(snapshot);
   const auto shape = [](PyArrayObject* of) { return std::span(PyArray_DIMS(of), PyArray_NDIM(of)); };
@@ -138,6 +139,8 @@ bool read_scalars(PyObject* object, Type type, std::span<const int64_t> shape, u
 bool view_numpy_array(PyObject* object, Type type, int rank, ArrayView& view) {
   PyArrayObject* array = as_array(object);
   if (!array || PyArray_NDIM(array) != rank || type_of(array) != type) return false;
+  // A masked array's data is not its value.
+  if (Py_TYPE(object) != numpy.array && PyObject_HasAttrString(object, "_mask")) return false;
   view = {static_cast<std::byte*>(PyArray_DATA(array)), PyArray_DIMS(array), PyArray_STRIDES(array),
           PyArray_ISWRITEABLE(array) != 0};
   return true;

@@ -11,6 +11,7 @@ void import_numpy_types();
 
 // Stricter than ==: 1, 1.0 and True differ, as do the two zeros, and NaN is itself.
 bool same_value(PyObject* a, PyObject* b);
+// The snapshot is a NumPy array, or a tuple of what iterating gives.
 bool same_contents(PyObject* array, PyObject* snapshot);
 
 // Writes one word for each scalar of a number or nested sequence, and advances `words`. Integers must fit.

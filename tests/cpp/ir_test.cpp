@@ -132,7 +132,7 @@ TEST(Numbering, ReusesEqualPureValuesOnly) {
 }
 
 TEST(Numbering, ReusesAValueOnlyWhileItsRegionIsOpen) {
-  Builder b;
+  Builder b({.argument_slots = 3});
   const Value x = b.leaf(Op::Arg, Type::I32, 1);
   const Value outer = b.unary(Op::Neg, x);
   b.open_region();
@@ -221,7 +221,7 @@ TEST(Text, RefusesMalformedText) {
       {"%0:i32 = neg i32:1x", "a number"},
       {"%0:i32 = neg %1", "a defined value"},
       {"%0:i32 = add i32:$4", "another number of operands"},
-      {"%0:i32 = sqrt i32:$4", "operands of another type"},
+      {"%0:i32 = sqrt i32:$4", "other types for sqrt"},
       {"%0:i32 %1:i32 = neg i32:$4", "one name for each value"},
       {"neg i32:$4", "a result"},
       {"store i32:0 i32:1", "a reference"},
@@ -237,10 +237,11 @@ TEST(Text, RefusesMalformedText) {
 
 TEST(Verifier, NamesTheBadNode) {
   const std::pair<const char*, const char*> cases[] = {
-      {"%0:i32 = add i32:$4 i64:$5", "(add) has the wrong types"},
-      {"%0:i32 = lt i32:$4 i32:$5", "(lt) has the wrong types"},
-      {"%0:i32 = select i32:$4 i32:1 i32:2", "(select) has the wrong types"},
-      {"%0:f64 = bit_cast i32:$4", "(bit_cast) has the wrong types"},
+      {"%0:i32 = add i32:$4 i64:$5", "other types for add"},
+      {"%0:i32 = lt i32:$4 i32:$5", "other types for lt"},
+      {"%0:i32 = select i32:$4 i32:1 i32:2", "other types for select"},
+      {"%0:f64 = bit_cast i32:$4", "other types for bit_cast"},
+      {"store @0 i32:0 i32:$99", "(store) uses a value that is not in scope"},
       {"%0:f32 = load @0 i32:0", "(load) has the wrong types"},
       {"%0:i32 = load @0 i64:0", "(load) has the wrong types"},
       {"%0:i32 = load @0 i32:0 i32:0", "(load) has the wrong types"},

@@ -98,14 +98,14 @@ class Running : public testing::TestWithParam<size_t>, runtime::Host {
   // `scalars` take the first argument slots.
   std::vector<uint64_t> launch(Kernel& kernel, const std::vector<Vector>& arrays,
                                const std::vector<uint64_t>& scalars = {}) {
-    std::vector<uint64_t> slots(kernel.slot_count());
+    std::vector<uint64_t> slots(kernel.signature().slots);
     std::ranges::copy(scalars, slots.begin() + abi::kFirstArgumentSlot);
     std::vector<ArrayView> views;
     views.reserve(arrays.size());
     for (const Vector& array : arrays) {
       views.push_back({.data = array.data, .extents = &array.extent, .strides = &array.stride, .writable = true});
     }
-    std::vector<uint64_t> results(kernel.result_types().size());
+    std::vector<uint64_t> results(kernel.signature().results.size());
     kernel.launch(slots, views, results, *this);
     return results;
   }

@@ -365,7 +365,7 @@ TEST(LaneShapes, ACounterStaysUniformInsideADivergentLoop) {
 // Of the one alias class that the loop touches.
 Usage usage_in(const string& loop) {
   const Function f = parsed(loop);
-  const auto usage = memory_usage(f, f.body.nodes.at(0), f.count_uses());
+  const auto usage = memory_usage(f, f.body.nodes.at(0), f.count_uses()).by_class;
   EXPECT_EQ(usage.size(), 1U) << loop;
   return usage.begin()->second;
 }
@@ -377,14 +377,16 @@ TEST(Dependence, ClassifiesHowIterationsShareMemory) {
       {"%k:i32 = add %i i32:$14  store @0 %k %i", Usage::Owned},
       {"%a:i32 = mul %i i32:2  %b:i32 = add %a i32:1  store @0 %a %i  store @0 %b %i", Usage::Owned},
       {"%a:i32 = mul %i i32:2  %b:i32 = add %a i32:2  store @0 %a %i  store @0 %b %i", Usage::Contended},
-      {"%k:i32 = add %i i32:1  %v:i32 = load @2 %k  store @0 %i %v", Usage::Contended},
+      {"%k:i32 = add %i i32:1  %v:i32 = load @2 %k  store @0 %i %v", Usage::Ordered},
+      {"%k:i32 = add %i i32:100  %v:i32 = load @2 %k  store @0 %i %v", Usage::Contended},
+      {"%v:i32 = load @0 i32:0  %m:i32 = max %v %i  store @0 i32:0 %m", Usage::Ordered},
       {"%k:i32 = add %i i32:$14  store @0 %k %i  store @0 %i %i", Usage::Contended},
       {"%k:i32 = mul %i i32:$14  store @0 %k %i", Usage::Contended},
       {"%a:i32 = atomic add @0 i32:0 %i  %b:i32 = atomic max @0 i32:1 %i", Usage::Reduced},
       {"%a:i32 = atomic add @0 i32:0 %i  %b:i32 = atomic max @0 i32:$14 %i", Usage::Contended},
       {"%a:i32 = atomic replace @0 i32:0 %i", Usage::Contended},
       {"%k:i32 = shr %i i32:1  %a:i32 = atomic add @0 %k %i", Usage::Scattered},
-      {"store @3 %i %i", Usage::Overlapped},
+      {"store @3 %i %i", Usage::Ordered},
   };
   for (const auto& [body, expected] : cases) EXPECT_EQ(usage_in(each_i(body)), expected) << body;
   const string grid = "parallel i32:0 i32:3 i32:0 i32:3 { %i:i32 %j:i32 | ";

@@ -39,7 +39,7 @@ Artifact make_artifact() {
           .target = "sse",
           .image = {bytes, {{abi::kParallelFor, 32}, {abi::kReport, 40}}},
           .launch = {.children = {{Kind::Task, 0}, {Kind::Task, 13}}},
-          .argument_slots = kSlots,
+          .signature = {.slots = kSlots},
           .frame_bytes = 16,
           .results = {{Type::I64, 0}, {Type::U8, 8}},
           .sites = {{SiteKind::Print, {"total {}\n", {Type::I64}}},

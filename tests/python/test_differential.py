@@ -2,6 +2,7 @@
 
 import functools
 import importlib.util
+import re
 
 import numpy as np
 import pytest
@@ -25,9 +26,9 @@ def case(seed):
     return program, {grid: program.expected(grid) for grid in GRIDS[program.rank]}
 
 
-def load_kernel(program, directory):
-    path = directory / f"random_kernel_{program.seed}.py"
-    path.write_text(program.source)
+def load_kernel(seed, source, directory):
+    path = directory / f"random_kernel_{seed}.py"
+    path.write_text(source)
     spec = importlib.util.spec_from_file_location(path.stem, path)
     module = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
@@ -67,13 +68,25 @@ def test_kernel_matches_python(seed, cpu_variant, tmp_path, monkeypatch):
     for number, line in enumerate(program.source.splitlines(), 1):
         print(f"{number:4} {line}")
 
-    kernel = load_kernel(program, tmp_path)
+    kernel = load_kernel(seed, program.source, tmp_path)
     for grid, expected in results.items():
         scalars, arrays = program.arguments(grid)
         arrays = [layout(array) for array in arrays]
         print(f"scalar arguments: {scalars}")
         kernel(*scalars, *arrays)
         assert not differences(program, arrays, expected), f"seed {seed}, grid {grid}"
+
+
+@pytest.mark.qd(fast_math=False)
+@pytest.mark.parametrize("seed", SEEDS)
+def test_serialised_kernel_matches_python(seed, tmp_path):
+    program, results = case(seed)
+    source = re.sub(r"^    for ", "    qd.loop_config(serialize=True)\n    for ", program.source, flags=re.MULTILINE)
+    kernel = load_kernel(seed, source, tmp_path)
+    for grid, expected in results.items():
+        scalars, arrays = program.arguments(grid)
+        kernel(*scalars, *arrays)
+        assert not differences(program, arrays, expected), f"seed {seed}, grid {grid}:\n{source}"
 
 
 @pytest.mark.parametrize("seed", SEEDS)

@@ -128,6 +128,9 @@ class Container:
     def __repr__(self) -> str:
         return f"<{type(self).__name__} of {self.dtype}{list(self.element_shape) or ''}, shape {self.shape}>"
 
+    def __str__(self) -> str:
+        return repr(self) if self._memory is None or state.thread.trace else str(self._memory)
+
     def __reduce__(self) -> Any:
         raise NotImplementedError("fields and ndarrays cannot be pickled or copied yet; use to_numpy()")
 

@@ -22,7 +22,6 @@ class Expr(Operand):
     """A scalar, vector or matrix that is known at run time: a computed value, or a place that can be assigned to."""
 
     __slots__ = ("node",)
-    __array_ufunc__ = None
 
     def __init__(self, node: _core.Tensor | _core.Place) -> None:
         self.node = node
@@ -72,14 +71,20 @@ class Expr(Operand):
         if 0 in sliced:
             raise QuadrantsSyntaxError("this slice is empty")
         picked = list(itertools.product(*axes))
-        if any(isinstance(k, Expr) for k in keys):
-            return assemble(sliced, [self[indices] for indices in picked])
-        return self._gather([int(np.ravel_multi_index(indices, shape)) for indices in picked], sliced)
+        if not has_runtime_value(keys):
+            return self._gather([int(np.ravel_multi_index(indices, shape)) for indices in picked], sliced)
+        parts = [self[indices] for indices in picked]
+        if self.is_place:
+            return Expr(state.builder().join(sliced, [place_of(part, "a slice") for part in parts]))
+        return assemble(sliced, parts)
 
     def _not_static(self, *_: Any) -> NoReturn:
-        raise QuadrantsCompilationError("this value is known only at run time, but is needed while compiling")
+        raise QuadrantsCompilationError(
+            "this value is known only at run time, but Python needs it while compiling; "
+            "inside a kernel, use functions such as qd.sqrt and qd.round instead of Python's and NumPy's"
+        )
 
-    __bool__ = __index__ = __float__ = __array__ = _not_static
+    __bool__ = __index__ = __float__ = __round__ = __array__ = _not_static
 
     def __repr__(self) -> str:
         return f"<run-time {self.dtype}{list(self.get_shape()) or ''}>"

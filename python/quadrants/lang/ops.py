@@ -151,3 +151,10 @@ def static_print(*values: Any, **options: Any) -> None:
 def assume_in_range(val: Any, base: Any, low: Any, high: Any) -> Any:
     """A hint that has no effect."""
     return val
+
+
+def block_local(*arrays: Any) -> None:
+    """A hint that has no effect."""
+
+
+cache_read_only = mesh_local = block_local

@@ -76,6 +76,11 @@ def _call(frame: Frame, node: ast.Call) -> Any:
             return text.str_format(template, args, kwargs)
         if callee in _BUILTINS and any(map(_is_vector_or_runtime, args)):
             callee = _BUILTINS[callee]
+        elif callee in (min, max) and not frame.trace.in_static and any(isinstance(arg, float) for arg in args):
+            # The type of a variable must not depend on which constant wins.
+            return float(callee(*args, **kwargs))
+        elif callee is str and len(args) == 1 and expr.has_runtime_value(args):
+            return text.Text(text.pieces_of(args[0]))
     return callee(*args, **kwargs)
 
 

@@ -220,6 +220,8 @@ class Captures:
             self._again(value, Test.EQUAL if isinstance(value, set) else Test.CONTENTS, expected=value.copy())
         elif isinstance(value, (collections.abc.Sequence, collections.abc.Mapping)):
             positions = range(self.length(value))
+            if isinstance(value, collections.abc.Mapping):
+                self._again(value, Test.CONTENTS, expected=tuple(value))
             for key in value if isinstance(value, collections.abc.Mapping) else positions:
                 self.whole(self._read(value, Source.ITEM, key))
         elif self.steps[parent].test is Test.OF_TYPE:

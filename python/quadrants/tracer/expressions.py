@@ -19,7 +19,7 @@ from quadrants.lang.function import Function
 from quadrants.lang.operand import Operand, swizzle
 from quadrants.tracer import errors, text
 from quadrants.tracer.arrays import TracedArray
-from quadrants.tracer.frame import Frame, handles
+from quadrants.tracer.frame import NUMERIC, Frame, handles
 
 # Each has Python's operator, for static operands, and the name of ours.
 BINARY: dict[type, tuple[Callable[[Any, Any], Any], str]] = {
@@ -58,7 +58,7 @@ def binary(op: ast.AST, left: Any, right: Any) -> Any:
     python, name = BINARY[type(op)]
     if isinstance(left, str) and name == "mod":
         return text.percent(left, right)
-    if type(left) is Expr or type(right) is Expr:
+    if type(left) is Expr or (type(right) is Expr and isinstance(left, (*NUMERIC, list, tuple, np.ndarray))):
         return expr.apply(name, (left, right))
     return python(left, right)
 
@@ -147,6 +147,8 @@ def index(frame: Frame, base: Any, key: Any) -> Any:
         return frame.trace.array(base)[key]
     if isinstance(base, Operand):
         return frame.trace.read(base)[key]
+    if isinstance(getattr(type(base), "__getitem__", None), Function):
+        return frame.inline(frame.trace.captures.attribute(base, "__getitem__").__func__, (base, key), {})
     return frame.trace.captures.item(base, _static_key(key))
 
 

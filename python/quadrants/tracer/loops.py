@@ -88,12 +88,13 @@ def _runtime_for(frame: Frame, node: ast.For, ranges: list[tuple[Any, ...]], arr
         [Expr(index) for index in frame.builder.begin_for(bounds, frame.builder.depth == 0 and not serial)]
     )
     if len(values) != len(names):
-        raise QuadrantsSyntaxError(f"this loop gives {len(values)} values at a time, but has {len(names)} targets")
-    # An index that the body never assigns needs no variable.
-    assigned = frame.source.assigned_in(node)
+        raise QuadrantsSyntaxError(
+            f"this loop gives {len(values)} values at a time, but has {len(names)} targets; "
+            "qd.grouped gives indices as one vector"
+        )
     with frame.scope():
         for name, value in zip(names, values, strict=True):
-            frame.scopes[-1][name] = frame.copy_in(name, value) if name in assigned else value
+            frame.scopes[-1][name] = frame.copy_in(name, value)
         _runtime_body(frame, node.body)
 
 

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import ast
+import contextlib
 import functools
 import inspect
 import linecache
 import os
 import sys
 import time
-import tokenize
 import types
 import unicodedata
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -39,6 +39,10 @@ def _columns(text: str) -> int:
     return sum(0 if unicodedata.combining(c) else 2 if unicodedata.east_asian_width(c) in "WF" else 1 for c in text)
 
 
+def _indent(line: str) -> int:
+    return len(line) - len(line.lstrip())
+
+
 class Source:
     def __init__(self, function: Callable[..., Any]) -> None:
         if not isinstance(function, types.FunctionType) or function.__name__ == "<lambda>":
@@ -57,7 +61,6 @@ class Source:
         # Read now, because the file may have been edited by the time of the first call.
         linecache.checkcache(self.file)
         self.lines = linecache.getlines(self.file, function.__globals__)
-        self._assigned: dict[ast.For, set[str]] = {}
         self._annotations = dict(function.__annotations__)
         if any(isinstance(annotation, str) for annotation in self._annotations.values()):
             self._evaluate_annotations(self._defining_locals(), strict=False)
@@ -114,15 +117,7 @@ class Source:
         """The definition, with the file's own line and column numbers."""
         if self._was_edited():
             raise QuadrantsCompilationError(f"{self.file} changed after it was imported; reload it to use {self.name}")
-        first = self.code.co_firstlineno
-        try:
-            text = "".join(inspect.getblock(self.lines[first - 1 :]))
-            indented = text[:1].isspace()
-            # A wrapper keeps columns and multi-line strings as they are, which dedenting would not.
-            node = ast.parse("\n" * (first - 1 - indented) + "if 1:\n" * indented + text).body[0]
-            node = node.body[0] if isinstance(node, ast.If) else node
-        except (SyntaxError, IndexError, tokenize.TokenError):
-            node = ast.Pass()
+        node = self._parse_definition()
         if not isinstance(node, ast.FunctionDef) or node.name != self.name:
             raise QuadrantsCompilationError(
                 f"Python cannot supply the source of {self.name} from {self.file}; define kernels and funcs in a file "
@@ -130,16 +125,18 @@ class Source:
             )
         return node
 
-    def assigned_in(self, loop: ast.For) -> set[str]:
-        """Return the names that a loop's body assigns, wholly or in part."""
-        if loop not in self._assigned:
-            names = self._assigned[loop] = set()
-            for node in (node for statement in loop.body for node in ast.walk(statement)):
-                if isinstance(getattr(node, "ctx", None), ast.Store):
-                    while isinstance(node, (ast.Subscript, ast.Attribute)):
-                        node = node.value
-                    names.add(getattr(node, "id", ""))
-        return self._assigned[loop]
+    def _parse_definition(self) -> ast.stmt | None:
+        """Parse up to the first dedented line that ends a statement. `inspect.getblock` takes as long as compiling."""
+        first, lines = self.code.co_firstlineno, self.lines
+        indent = _indent(lines[first - 1]) if first <= len(lines) else 0
+        # A wrapper keeps columns and multi-line strings as they are, which dedenting would not.
+        head = "\n" * (first - 2) + "if 1:\n" if indent else "\n" * (first - 1)
+        for end in range(max(line or first for _, _, line in self.code.co_lines()), len(lines) + 1):
+            if end == len(lines) or (_indent(lines[end]) <= indent and lines[end].strip()[:1] not in ("", "#")):
+                with contextlib.suppress(SyntaxError, IndexError):
+                    node = ast.parse(head + "".join(lines[first - 1 : end])).body[0]
+                    return node.body[0] if isinstance(node, ast.If) else node
+        return None
 
     def quote(self, node: ast.stmt | ast.expr) -> str:
         """Return the node's first line, with carets under the node."""

@@ -15,7 +15,7 @@ from quadrants.tracer.choices import carry_out
 from quadrants.tracer.expressions import binary
 from quadrants.tracer.frame import NUMERIC, Flow, Frame, handles
 from quadrants.types.matrices import MatrixType
-from quadrants.types.scalars import is_real, is_scalar_type, resolve
+from quadrants.types.scalars import is_real, is_scalar_type, resolve, u1
 
 _ATOMIC = {
     ast.Add: atomics.atomic_add,
@@ -50,15 +50,16 @@ def unpack(targets: list[ast.expr], value: Any) -> list[tuple[ast.expr, Any]]:
     return list(zip(targets, values, strict=True))
 
 
-def _store(target: Any, value: Any, name: str) -> None:
+def _store(target: Any, value: Any, node: ast.expr) -> None:
     if isinstance(target, (list, tuple)) and isinstance(value, (list, tuple)) and len(target) == len(value):
         for part, item in zip(target, value, strict=True):
-            _store(part, item, name)
+            _store(part, item, node)
     elif isinstance(target, Expr) and target.is_place:
         expr.store(target, value)
     elif target is not value:
         raise QuadrantsSyntaxError(
-            f"cannot assign to {name}: kernel parameters, static values and Python objects are constant in a kernel"
+            f"cannot assign to '{ast.unparse(node)}': "
+            "kernel parameters, static values and Python objects are constant in a kernel"
         )
 
 
@@ -67,7 +68,7 @@ def assign(frame: Frame, target: ast.expr, value: Any, static: bool = False) -> 
         for part, item in unpack(target.elts, value):
             assign(frame, part, item, static)
     elif not isinstance(target, ast.Name):
-        _store(frame.visit(target), value, "this")
+        _store(frame.visit(target), value, target)
     elif (scope := frame.scope_of(target.id)) is None:
         frame.scopes[-1][target.id] = value if static else frame.copy_in(target.id, value)
     elif static and scope is frame.scopes[-1] and not isinstance(scope[target.id], Expr):
@@ -75,7 +76,7 @@ def assign(frame: Frame, target: ast.expr, value: Any, static: bool = False) -> 
     elif target.id == "_" and not isinstance(scope[target.id], (list, tuple)):
         frame.scopes[-1]["_"] = frame.copy_in("_", value)
     else:
-        _store(scope[target.id], value, f"'{target.id}'")
+        _store(scope[target.id], value, target)
 
 
 @handles(ast.Assign)
@@ -121,9 +122,11 @@ def _annotated_assign(frame: Frame, node: ast.AnnAssign) -> None:
 def _augmented_assign(frame: Frame, node: ast.AugAssign) -> None:
     target, value = frame.visit(node.target), frame.value(node.value)
     if not (isinstance(target, Expr) and target.is_place):
-        _store(target, object(), f"'{ast.unparse(node.target)}'")
+        _store(target, object(), node.target)
     frame.locate(node.lineno)
     update = _ATOMIC.get(type(node.op))
+    if target.dtype is u1 and isinstance(node.op, (ast.Add, ast.Sub)):
+        frame.trace.warn_once("this counts in a u1, which holds only 0 or 1; start from int(...)")
     # An integer times a fraction cannot be done in the integer's type.
     if update is atomics.atomic_mul and not is_real(target.dtype) and is_real(expr.to_expr(value).dtype):
         update = None

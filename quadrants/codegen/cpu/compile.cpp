@@ -17,7 +17,6 @@ constexpr float kLongCycles = 1e5F;
 Artifact compile_for_cpu(const ir::Function& function, const CpuOptions& options) {
   Artifact artifact{.name = function.name,
                     .target = std::string(options.level.name),
-                    .argument_slots = function.argument_slots,
                     .frame_bytes = function.frame_bytes,
                     .sites = function.sites,
                     .locations = function.locations};

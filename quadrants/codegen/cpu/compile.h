@@ -19,7 +19,7 @@ struct CpuOptions {
   std::function<void(std::string_view stage, std::string_view text)> dump;
 };
 
-// `function` has been through the pass pipeline.
+// `function` has been through the pass pipeline. The artifact's signature and layouts are left to the caller.
 Artifact compile_for_cpu(const ir::Function& function, const CpuOptions& options);
 
 }  // namespace qd::codegen

@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 #include <llvm/IR/Module.h>
 
+#include <algorithm>
+
 #include "quadrants/core/error.h"
 
 namespace qd::codegen {
@@ -82,8 +84,68 @@ llvm::CallInst* CpuFunction::call_runtime(const char* name, LlvmValues operands)
   return call(name, ir.getVoidTy(), operands);
 }
 
-// Scalars go through the vector function too, so that a result never depends on the number of lanes.
-Value* CpuFunction::math(ir::Op op, Type type, llvm::ArrayRef<Value*> operands) {
+// Whole vectors of rounds run here, and the scalar loop takes the rest.
+void CpuFunction::run_ahead(ir::Value loop, Value*& counter, llvm::MutableArrayRef<Value*> carried) {
+  const auto found = vector_loops.find(loop);
+  if (found == vector_loops.end()) return;
+  const auto& [count, combines] = found->second;
+  const ir::Function& f = kernel.function;
+  const ir::Region& body = f.region(loop);
+  const Lanes lanes(ir, count, scalar.can);
+  const ir::LaneShapes shapes(f, loop);
+  BodyEmitter emitter(kernel, lanes, shapes, *this);
+
+  Value* end = ir.CreateBinaryIntrinsic(llvm::Intrinsic::smax, counter, serial.values.held(f.operand(loop, 1)));
+  end = ir.CreateAdd(counter, ir.CreateAnd(ir.CreateSub(end, counter), ir.getInt32(-count)));
+  const auto run = [&] {
+    LlvmValues slots;
+    for (size_t i = 0; i < carried.size(); ++i) {
+      Value* identities = lanes.splat(lanes.constant(identity_of(combines[i], f.type_of(body.params[i + 1]))));
+      slots.push_back(lanes.stack_slot(identities->getType()));
+      ir.CreateStore(ir.CreateInsertElement(identities, carried[i], uint64_t{0}), slots[i]);
+    }
+    const auto partial = [&](size_t i) { return ir.CreateLoad(lanes.vector_of(carried[i]->getType()), slots[i]); };
+    lanes.count_up(counter, end, count, [&](Value* index) {
+      emitter.values.set(body.params[0], index);
+      for (size_t i = 0; i < slots.size(); ++i) emitter.values.set_plain(body.params[i + 1], partial(i));
+      emitter.poll(loop);
+      emitter.emit(body.nodes, nullptr);
+      for (size_t i = 0; i < slots.size(); ++i)
+        ir.CreateStore(emitter.values.plain(body.yields[i + 1], true), slots[i]);
+    });
+    LlvmValues totals;
+    for (size_t i = 0; i < slots.size(); ++i) {
+      totals.push_back(Arithmetic(lanes, *this).across_lanes(combines[i], f.type_of(body.params[i + 1]), partial(i)));
+    }
+    return totals;
+  };
+  const LlvmValues totals = scalar.choose(ir.CreateICmpNE(counter, end), run, [&] { return LlvmValues(carried); });
+  std::ranges::copy(totals, carried.begin());
+  counter = end;
+}
+
+Value* CpuFunction::call_pure(const std::string& name, llvm::ArrayRef<Value*> operands) {
+  llvm::CallInst* result = call(name, operands[0]->getType(), operands);
+  result->setDoesNotAccessMemory();
+  result->addFnAttr(llvm::Attribute::WillReturn);
+  result->addFnAttr(llvm::Attribute::NoBuiltin);
+  return result;
+}
+
+Value* CpuFunction::c_library_math(ir::Op op, Type type, llvm::ArrayRef<Value*> operands) {
+  const std::string name = fmt::format("{}{}", info(op).name, type == Type::F32 ? "f" : "");
+  const auto* vector = llvm::dyn_cast<llvm::FixedVectorType>(operands[0]->getType());
+  if (!vector) return call_pure(name, operands);
+  Value* result = operands[0];
+  for (uint64_t lane = 0; lane < vector->getNumElements(); ++lane) {
+    LlvmValues scalars;
+    for (Value* operand : operands) scalars.push_back(ir.CreateExtractElement(operand, lane));
+    result = ir.CreateInsertElement(result, call_pure(name, scalars), lane);
+  }
+  return result;
+}
+
+Value* CpuFunction::sleef_math(ir::Op op, Type type, llvm::ArrayRef<Value*> operands) {
   const int native = level.register_bits / bits_of(type);
   const auto* vector = llvm::dyn_cast<llvm::FixedVectorType>(operands[0]->getType());
   const int count = vector ? static_cast<int>(vector->getNumElements()) : 1;
@@ -98,12 +160,23 @@ Value* CpuFunction::math(ir::Op op, Type type, llvm::ArrayRef<Value*> operands) 
     for (Value* operand : operands) {
       pieces.push_back(vector ? ir.CreateShuffleVector(operand, picked) : ir.CreateVectorSplat(native, operand));
     }
-    llvm::CallInst* part = call(name, pieces[0]->getType(), pieces);
-    part->setDoesNotAccessMemory();
-    part->addFnAttr(llvm::Attribute::WillReturn);
-    parts.push_back(part);
+    parts.push_back(call_pure(name, pieces));
   }
   return vector ? scalar.slice(scalar.concat(parts), 0, count) : ir.CreateExtractElement(parts[0], uint64_t{0});
+}
+
+Value* CpuFunction::math(ir::Op op, Type type, llvm::ArrayRef<Value*> operands) {
+  const bool is_vector = operands[0]->getType()->isVectorTy();
+  if (scalar_math && !is_vector) return c_library_math(op, type, operands);
+  Value* result = sleef_math(op, type, operands);
+  if (type != Type::F64 || (op != ir::Op::Exp && op != ir::Op::Pow)) return result;
+  // These two overflow a little too early.
+  Value* magnitude = ir.CreateUnaryIntrinsic(llvm::Intrinsic::fabs, result);
+  Value* infinite = ir.CreateFCmpOEQ(magnitude, llvm::ConstantFP::getInfinity(result->getType()));
+  const auto redo = [&] { return LlvmValues{ir.CreateSelect(infinite, c_library_math(op, type, operands), result)}; };
+  return scalar.choose(
+      is_vector ? ir.CreateOrReduce(infinite) : infinite, redo, [&] { return LlvmValues{result}; },
+      Lanes::Odds::Unlikely)[0];
 }
 
 void CpuFunction::report(uint32_t site, llvm::ArrayRef<Value*> words) {

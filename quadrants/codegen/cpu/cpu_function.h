@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "quadrants/codegen/cpu/compile.h"
+#include "quadrants/codegen/cpu/lane_plan.h"
 #include "quadrants/codegen/llvm/body_emitter.h"
 
 namespace qd::codegen {
@@ -18,6 +18,7 @@ class CpuFunction : public TaskTarget {
   llvm::Value* base_address(ir::ArrayId array) override;
   llvm::Value* is_exclusive(ir::Op /*op*/) override { return ir.getTrue(); }
   void reduce(ir::Value node, llvm::Value* value) override;
+  void run_ahead(ir::Value loop, llvm::Value*& counter, llvm::MutableArrayRef<llvm::Value*> carried) override;
   llvm::Value* math(ir::Op op, Type type, llvm::ArrayRef<llvm::Value*> operands) override;
   void report(uint32_t site, llvm::ArrayRef<llvm::Value*> words) override;
   llvm::Value* should_stop() override;
@@ -35,8 +36,14 @@ class CpuFunction : public TaskTarget {
   const Lanes scalar;
   const ir::LaneShapes uniform;
   BodyEmitter serial;
+  VectorLoops vector_loops;
+  // The C library is faster for one value. In a parallel loop, though, a result must not depend on the lanes.
+  bool scalar_math = false;
 
  private:
+  llvm::Value* call_pure(const std::string& name, llvm::ArrayRef<llvm::Value*> operands);
+  llvm::Value* c_library_math(ir::Op op, Type type, llvm::ArrayRef<llvm::Value*> operands);
+  llvm::Value* sleef_math(ir::Op op, Type type, llvm::ArrayRef<llvm::Value*> operands);
   llvm::CallInst* call(const std::string& name, llvm::Type* result, llvm::ArrayRef<llvm::Value*> operands);
 
   std::map<std::tuple<llvm::Type*, llvm::Value*, int64_t>, llvm::Value*> loaded_;

@@ -3,8 +3,11 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 #include <set>
 
+#include "quadrants/codegen/cpu/lane_cost.h"
+#include "quadrants/core/analysis/accumulators.h"
 #include "quadrants/core/analysis/dependence.h"
 #include "quadrants/core/error.h"
 
@@ -20,61 +23,145 @@ constexpr int64_t kMaxLocalBytes = 1 << 20;
 constexpr int64_t kMaxDoubledNodes = 200;
 constexpr int64_t kMaxScalarTailNodes = 24;
 constexpr int64_t kMaxCopiedNodes = 150;
-
-int natural_lanes(const ir::Function& function, ir::Value loop, const ir::Cost& cost, const CpuLevel& level) {
-  int64_t narrow = 0;
-  int64_t wide = 0;
-  function.walk(function.region(loop), [&](ir::Value value) {
-    const Type type = function.type_of(value);
-    if (type != Type::Void && type != Type::U1) ++(bits_of(type) == 64 ? wide : narrow);
-  });
-  int lanes = level.register_bits / (wide > narrow ? 64 : 32);
-  // An inner loop usually waits on its own previous round. Two registers for each value give two independent chains.
-  if (cost.has_loops && cost.nodes <= kMaxDoubledNodes) lanes *= 2;
-  const auto row = function.trip_count(loop, function.region(loop).params.size() - 1);
-  if (row && *row < lanes) lanes = *row <= 2 ? 1 : static_cast<int>(std::bit_ceil(static_cast<uint64_t>(*row)));
-  return lanes == 2 ? 4 : lanes;
-}
+constexpr int64_t kMaxInteriorNodes = 500;
+constexpr int64_t kMaxVectorLoopNodes = 1000;
+constexpr float kVectorLoopSetup = 12;
+// The estimates are rough, so the plainer plan gives way only to a clear gain.
+constexpr float kClearGain = 0.8F;
 
 }  // namespace
 
-int64_t local_bytes(const ir::Function& function, const ir::Region& region) {
+// For one lane.
+int64_t LanePlanner::local_bytes(const ir::Region& region) const {
   std::set<ir::ArrayId> seen;
   int64_t bytes = 0;
-  function.walk(region, [&](ir::Value value) {
-    if (function[value].op != Op::Declare || !seen.insert(function[value].imm).second) return;
-    bytes += function.array_of(value).element_count() * size_of(function.array_of(value).type);
+  f_.walk(region, [&](ir::Value value) {
+    if (f_[value].op != Op::Declare || !seen.insert(f_[value].imm).second) return;
+    bytes += f_.array_of(value).element_count() * size_of(f_.array_of(value).type);
     if (bytes <= kMaxLocalBytes) return;
     throw CompileError(CompileError::Kind::Other,
                        fmt::format("{}local vectors and matrices that are indexed at run time take more than {} bytes",
-                                   describe_location(function.locations, function[value].location), kMaxLocalBytes));
+                                   describe_location(f_.locations, f_[value].location), kMaxLocalBytes));
   });
   return bytes;
 }
 
-LanePlan plan_lanes(const ir::Function& function, ir::Value parallel, std::span<const uint32_t> uses,
-                    const CpuOptions& options) {
-  const ir::Region& body = function.region(parallel);
-  LanePlan plan{.cost = ir::cost_of(function, body)};
-  plan.lanes = options.lanes != 0 ? options.lanes : natural_lanes(function, parallel, plan.cost, options.level);
+int LanePlanner::natural_lanes(ir::Value loop, const ir::Cost& cost) const {
+  if (options_.lanes != 0) return options_.lanes;
+  int64_t narrow = 0;
+  int64_t wide = 0;
+  bool accumulates = !f_.control(loop).results.empty();
+  f_.walk(f_.region(loop), [&](ir::Value value) {
+    const Type type = f_.type_of(value);
+    if (type != Type::Void && type != Type::U1) ++(bits_of(type) == 64 ? wide : narrow);
+    accumulates |= f_[value].op == Op::Reduce && cost.nodes <= kMaxScalarTailNodes;
+  });
+  int lanes = options_.level.register_bits / (wide > narrow ? 64 : 32);
+  // An inner loop or a sum waits on its own previous round. Two registers for each value give two independent chains.
+  if ((cost.has_loops || accumulates) && cost.nodes <= kMaxDoubledNodes) lanes *= 2;
+  const auto row = f_.trip_count(loop, f_.counters(loop).size() - 1);
+  if (row && *row < lanes) lanes = *row <= 2 ? 1 : static_cast<int>(std::bit_ceil(static_cast<uint64_t>(*row)));
+  return lanes == 2 ? 4 : lanes;
+}
 
+bool LanePlanner::can_use_lanes(ir::Value loop, int lanes) const {
   // Lockstep lanes would interleave the lines of different iterations.
   bool prints = false;
-  function.walk(body, [&](ir::Value value) { prints |= function[value].op == Op::Print; });
-  if (local_bytes(function, body) * plan.lanes > kMaxLocalBytes || prints ||
-      iterations_may_wait(function, parallel, uses)) {
+  f_.walk(f_.region(loop), [&](ir::Value value) { prints |= f_[value].op == Op::Print; });
+  return local_bytes(f_.region(loop)) * lanes <= kMaxLocalBytes && !prints && !iterations_may_wait(f_, loop, uses_);
+}
+
+std::optional<std::vector<Combine>> LanePlanner::independent_rounds(ir::Value loop) const {
+  const ir::Region& body = f_.region(loop);
+  bool plain = f_.integer(body.yields[0]) == 1;
+  std::set<ir::ArrayId> own_locals;
+  f_.walk(body, [&](ir::Value value) {
+    const Op op = f_[value].op;
+    // A failed assertion leaves exactly the effects of the rounds before it.
+    plain &= op != Op::Check;
+    if (op == Op::Declare) own_locals.insert(f_[value].imm);
+    if (!is_access(op)) return;
+    plain &= (op == Op::Load || op == Op::Store) &&
+             (f_.array_of(value).space != ir::Space::Local || own_locals.contains(f_[value].imm));
+  });
+  if (!plain) return std::nullopt;
+  for (const auto& [alias_class, usage] : memory_usage(f_, loop, uses_).by_class) {
+    if (usage != Usage::ReadOnly && usage != Usage::Owned) return std::nullopt;
+  }
+  std::vector<Combine> combines;
+  for (const ir::Value param : f_.carried_params(loop)) {
+    const auto combine = accumulation_of(f_, loop, combines.size());
+    const bool rounds = is_float(f_.type_of(param)) && (combine == Combine::Add || combine == Combine::Mul);
+    if (!combine || (rounds && !options_.fast_math)) return std::nullopt;
+    combines.push_back(*combine);
+  }
+  return combines;
+}
+
+// Inner loops are planned first. A loop takes the lanes from those inside it if it makes better use of them.
+void LanePlanner::plan_inner(const ir::Region& region, InnerPlan& plan) const {
+  for (const ir::Value node : region.nodes) {
+    if (!f_.is_control(node)) continue;
+    for (const ir::Region& inner : f_.control(node).regions) plan_inner(inner, plan);
+    if (f_[node].op != Op::For) continue;
+    const ir::Region& body = f_.region(node);
+    const ir::Cost cost = ir::cost_of(f_, body);
+    const int lanes = cost.nodes <= kMaxVectorLoopNodes ? natural_lanes(node, cost) : 1;
+    auto combines = lanes > 1 && can_use_lanes(node, lanes) ? independent_rounds(node) : std::nullopt;
+    if (!combines) continue;
+    const ir::LaneShapes shapes(f_, node);
+    const LaneCost vector(f_, shapes, options_.level, lanes);
+    const float scalar_round = LaneCost(f_, shapes, options_.level, 1).of(body, plan.cycles) + 1;
+    const float trips = vector.trips(node);
+    const float remainder = std::fmod(trips, static_cast<float>(lanes));
+    const float cycles = kVectorLoopSetup + (trips - remainder) * vector.of(body) + remainder * scalar_round;
+    if (options_.lanes == 0 && cycles > kClearGain * trips * scalar_round) continue;
+    plan.loops[node] = {lanes, std::move(*combines)};
+    plan.cycles[node] = cycles;
+    // What remains for the scalar loop is too little to be worth more code.
+    f_.walk(body, [&](ir::Value inner) { plan.loops.erase(inner); });
+  }
+}
+
+VectorLoops LanePlanner::plan_serial(const ir::Region& task) const {
+  local_bytes(task);
+  InnerPlan inner;
+  plan_inner(task, inner);
+  return std::move(inner.loops);
+}
+
+LanePlan LanePlanner::plan_parallel(ir::Value loop) const {
+  const ir::Region& body = f_.region(loop);
+  LanePlan plan{.cost = ir::cost_of(f_, body)};
+  const ir::Cost& cost = plan.cost;
+  plan.lanes = natural_lanes(loop, cost);
+  if (!can_use_lanes(loop, plan.lanes)) plan.lanes = 1;
+
+  if (cost.nodes <= kMaxInteriorNodes) plan.interior = ir::interior_of(f_, loop);
+  const ir::LaneShapes shapes(f_, loop, plan.interior);
+  InnerPlan inner;
+  plan_inner(body, inner);
+  const float scalar = LaneCost(f_, shapes, options_.level, 1).of(body, inner.cycles) + 1;
+  plan.cycles = LaneCost(f_, shapes, options_.level, plan.lanes).of(body) + 1 / static_cast<float>(plan.lanes);
+  if (plan.lanes == 1 || (options_.lanes == 0 && scalar < kClearGain * plan.cycles)) {
     plan.lanes = 1;
+    plan.cycles = scalar;
+    plan.vector_loops = std::move(inner.loops);
   }
 
+  // Nothing above depends on the number of threads, so neither does any rounding.
   plan.accumulator_lanes = plan.lanes;
-  for (const auto& [alias_class, usage] : memory_usage(function, parallel, uses)) {
-    plan.in_order |= usage == Usage::Overlapped || (usage == Usage::Contended && options.in_order);
+  for (const auto& [alias_class, usage] : memory_usage(f_, loop, uses_).by_class) {
+    plan.in_order |= usage == Usage::Ordered || (usage == Usage::Contended && options_.in_order);
   }
   if (plan.in_order) plan.lanes = 1;
 
-  if (plan.lanes > 1 &&
-      (plan.cost.has_loops || plan.cost.nodes > kMaxScalarTailNodes || plan.cost.cycles > kMaxScalarTailNodes)) {
-    plan.tail = plan.cost.nodes <= kMaxCopiedNodes ? LanePlan::Tail::Masked : LanePlan::Tail::Merged;
+  if (plan.lanes == 1) {
+    plan.interior = {};
+  } else if (!plan.interior.known.empty()) {
+    plan.tail = LanePlan::Tail::Masked;
+  } else if (cost.has_loops || cost.nodes > kMaxScalarTailNodes || cost.cycles > kMaxScalarTailNodes) {
+    plan.tail = cost.nodes <= kMaxCopiedNodes ? LanePlan::Tail::Masked : LanePlan::Tail::Merged;
   }
   return plan;
 }

@@ -1,16 +1,26 @@
 #pragma once
 
+#include <map>
+
 #include "quadrants/codegen/cpu/compile.h"
 #include "quadrants/core/analysis/cost.h"
+#include "quadrants/core/analysis/lane_shapes.h"
 
 namespace qd::codegen {
+
+// A For in scalar code whose rounds are independent, and run on lanes.
+struct VectorLoop {
+  int lanes;
+  std::vector<Combine> combines;  // for each carried value
+};
+using VectorLoops = std::map<ir::Value, VectorLoop>;
 
 // How a parallel loop is spread over SIMD lanes.
 struct LanePlan {
   // What becomes of the iterations of a row that do not fill a vector. Each copy of the body costs compile time.
   enum class Tail : uint8_t {
     Scalar,  // a second copy of the body, with one lane
-    Masked,  // a second copy, under a mask
+    Masked,  // a second copy, under a mask; it also takes whatever is outside the interior
     Merged,  // the only copy runs under a mask
   };
 
@@ -19,13 +29,37 @@ struct LanePlan {
   int accumulator_lanes = 1;
   Tail tail = Tail::Scalar;
   bool in_order = false;  // one thread, ascending
+  ir::Interior interior;
+  VectorLoops vector_loops;
   ir::Cost cost;
+  float cycles = 0;  // for one iteration, as planned
 };
 
-LanePlan plan_lanes(const ir::Function& function, ir::Value parallel, std::span<const uint32_t> uses,
-                    const CpuOptions& options);
+// Both plans throw a CompileError if local arrays would not fit the stack.
+class LanePlanner {
+ public:
+  LanePlanner(const ir::Function& function, std::span<const uint32_t> uses, const CpuOptions& options)
+      : f_(function), uses_(uses), options_(options) {}
 
-// The stack that the region's local arrays take, for one lane. Throws a CompileError past the limit.
-int64_t local_bytes(const ir::Function& function, const ir::Region& region);
+  LanePlan plan_parallel(ir::Value loop) const;
+  VectorLoops plan_serial(const ir::Region& task) const;
+
+ private:
+  // The inner loops that gain from lanes, and what each then costs in all.
+  struct InnerPlan {
+    VectorLoops loops;
+    std::map<ir::Value, float> cycles;
+  };
+
+  int64_t local_bytes(const ir::Region& region) const;
+  int natural_lanes(ir::Value loop, const ir::Cost& cost) const;
+  bool can_use_lanes(ir::Value loop, int lanes) const;
+  std::optional<std::vector<Combine>> independent_rounds(ir::Value loop) const;
+  void plan_inner(const ir::Region& region, InnerPlan& plan) const;
+
+  const ir::Function& f_;
+  std::span<const uint32_t> uses_;
+  const CpuOptions& options_;
+};
 
 }  // namespace qd::codegen

@@ -18,7 +18,7 @@ struct ParallelTask {
       : f(kernel.function),
         loop(f.parallel_loop_of(task)),
         preamble(std::span(f.region(task).nodes).first(f.region(task).nodes.size() - 1)),
-        plan(plan_lanes(f, loop, kernel.uses, options)) {
+        plan(LanePlanner(f, kernel.uses, options).plan_parallel(loop)) {
     f.walk(f.region(loop), [&](ir::Value value) {
       if ((f[value].op == Op::Reduce || f[value].op == Op::Scatter) && target_of(value) == targets.size()) {
         targets.push_back(value);
@@ -28,7 +28,7 @@ struct ParallelTask {
 
   size_t target_of(ir::Value update) const {
     const auto same = [&](ir::Value other) {
-      return f[other].imm == f[update].imm &&
+      return f[other].op == f[update].op && f[other].imm == f[update].imm &&
              (f[update].op == Op::Scatter || std::ranges::equal(f.indices(other), f.indices(update)));
     };
     return std::ranges::find_if(targets, same) - targets.begin();
@@ -68,10 +68,14 @@ class ChunkFunction : public CpuFunction {
         lanes_(ir, task.plan.lanes, scalar.can),
         sums_(ir, task.plan.accumulator_lanes, scalar.can),
         shapes_(lanes_.count > 1 ? ir::LaneShapes(f_, task.loop) : ir::LaneShapes()),
-        vector_(kernel, lanes_, shapes_, *this),
+        interior_shapes_(task.plan.interior.known.empty() ? shapes_
+                                                          : ir::LaneShapes(f_, task.loop, task.plan.interior)),
+        masked_(kernel, lanes_, shapes_, *this),
+        full_(kernel, lanes_, interior_shapes_, *this),
         math_(scalar, *this) {}
 
   void emit() {
+    vector_loops = task_.plan.vector_loops;
     const LlvmValues lengths = task_.emit_preamble(*this);
     for (const ir::Value target : task_.targets) {
       accumulators_.push_back(f_[target].op == Op::Reduce ? new_accumulator(target) : nullptr);
@@ -134,11 +138,7 @@ class ChunkFunction : public CpuFunction {
     const ir::Value node = task_.targets[target];
     const Type type = sum_type(node);
     Value* sum = ir.CreateLoad(identities(node)->getType(), accumulators_[target]);
-    for (int half = sums_.count / 2; half > 0; half /= 2) {
-      Value* low = sums_.slice(sum, 0, half);
-      sum = math_.combine(f_[node].combine, type, low, sums_.slice(sum, half, half));
-    }
-    sum = ir.CreateExtractElement(sum, uint64_t{0});
+    sum = math_.across_lanes(f_[node].combine, type, sum);
     return type == Type::U1 ? math_.cast(sum, type, Type::U8) : sum;
   }
 
@@ -171,44 +171,62 @@ class ChunkFunction : public CpuFunction {
     });
   }
 
-  // Runs `round` for the indices from `begin`, in steps of `step`, which lands on `end` exactly.
-  void step_through(Value* begin, Value* end, int step, llvm::function_ref<void(Value*)> round) {
-    scalar.when(ir.CreateICmpNE(begin, end), [&] {
-      scalar.repeat({begin}, [&](const LlvmValues& index) {
-        round(index[0]);
-        Value* next = ir.CreateAdd(index[0], ir.getInt32(step));
-        return LlvmValues{ir.CreateICmpNE(next, end), next};
-      });
-    });
+  Value* least(Value* a, Value* b) { return ir.CreateBinaryIntrinsic(llvm::Intrinsic::smin, a, b); }
+  Value* greatest(Value* a, Value* b) { return ir.CreateBinaryIntrinsic(llvm::Intrinsic::smax, a, b); }
+  Value* narrow(Value* index) { return ir.CreateTrunc(index, ir.getInt32Ty()); }
+
+  Value* limit(const ir::Interior::Limit& limit) {
+    if (limit.value == ir::kNoValue) return ir.getInt64(limit.offset);
+    Value* bound = ir.CreateSExt(serial.values.held(limit.value), ir.getInt64Ty());
+    return ir.CreateAdd(limit.subtracts ? ir.CreateNeg(bound) : bound, ir.getInt64(limit.offset));
   }
 
-  void emit_row(Value* begin, Value* count) {
-    const auto run = [&](BodyEmitter& emitter, Value* index, Value* mask) {
-      emitter.values.set(body_.params.back(), index);
-      emitter.emit(body_.nodes, mask);
-    };
-    row_begin_ = begin;
-    Value* length = ir.CreateTrunc(count, ir.getInt32Ty());
-    Value* end = ir.CreateAdd(begin, length);
-    const auto rounded_end = [&](int extra) {
-      return ir.CreateAdd(begin, ir.CreateAnd(ir.CreateAdd(length, ir.getInt32(extra)), ir.getInt32(-lanes_.count)));
-    };
-    const auto run_masked = [&](Value* index) {
-      Value* left =
-          ir.CreateBinaryIntrinsic(llvm::Intrinsic::umin, ir.CreateSub(end, index), ir.getInt32(lanes_.count));
-      run(vector_, index, lanes_.to_mask(ir.CreateICmpSLT(lanes_.ramp(ir.getInt32(0), 1), lanes_.splat(left))));
-    };
-    if (task_.plan.tail == LanePlan::Tail::Merged) {
-      step_through(begin, rounded_end(lanes_.count - 1), lanes_.count, run_masked);
+  void run(BodyEmitter& emitter, Value* index, Value* mask) {
+    emitter.values.set(body_.params.back(), index);
+    emitter.emit(body_.nodes, mask);
+  }
+
+  // Runs as many full vectors as fit in `room`, and returns the index after them.
+  Value* run_full(Value* begin, Value* room) {
+    Value* end = ir.CreateAdd(begin, ir.CreateAnd(room, -lanes_.count));
+    scalar.count_up(narrow(begin), narrow(end), lanes_.count, [&](Value* index) { run(full_, index, nullptr); });
+    return end;
+  }
+
+  void run_masked(Value* index, Value* end) {
+    Value* left = narrow(least(ir.CreateSub(end, index), ir.getInt64(lanes_.count)));
+    run(masked_, narrow(index), lanes_.to_mask(ir.CreateICmpSLT(lanes_.ramp(ir.getInt32(0), 1), lanes_.splat(left))));
+  }
+
+  // Indices are i64 here, so that stepping past the end cannot wrap. Vectors always start a multiple of the lane count
+  // from the row's beginning.
+  void emit_row(Value* first, Value* count) {
+    row_begin_ = first;
+    Value* begin = ir.CreateSExt(first, ir.getInt64Ty());
+    Value* end = ir.CreateAdd(begin, count);
+    if (task_.plan.tail == LanePlan::Tail::Scalar) {
+      Value* rest = run_full(begin, count);
+      if (lanes_.count > 1)
+        scalar.count_up(narrow(rest), narrow(end), 1, [&](Value* index) { run(serial, index, nullptr); });
       return;
     }
-    Value* full_end = rounded_end(0);
-    step_through(begin, full_end, lanes_.count, [&](Value* index) { run(vector_, index, nullptr); });
-    if (task_.plan.tail == LanePlan::Tail::Masked) {
-      scalar.when(ir.CreateICmpNE(full_end, end), [&] { run_masked(full_end); });
-    } else if (lanes_.count > 1) {
-      step_through(full_end, end, 1, [&](Value* index) { run(serial, index, nullptr); });
-    }
+    Value* interior_begin = begin;
+    Value* interior_end = end;
+    for (const auto& each : task_.plan.interior.begins) interior_begin = greatest(interior_begin, limit(each));
+    for (const auto& each : task_.plan.interior.ends) interior_end = least(interior_end, limit(each));
+    scalar.repeat({begin}, [&](const LlvmValues& carried) {
+      Value* index = carried[0];
+      if (task_.plan.tail == LanePlan::Tail::Merged) {
+        run_masked(index, end);
+      } else {
+        Value* room = greatest(ir.CreateSub(interior_end, index), ir.getInt64(0));
+        index = run_full(index, ir.CreateSelect(ir.CreateICmpSGE(index, interior_begin), room, ir.getInt64(0)));
+        scalar.when(ir.CreateICmpSLT(index, end), [&] { run_masked(index, end); });
+      }
+      Value* next = ir.CreateAdd(index, ir.getInt64(lanes_.count));
+      const bool has_edges = task_.plan.tail == LanePlan::Tail::Merged || !task_.plan.interior.known.empty();
+      return LlvmValues{has_edges ? ir.CreateICmpSLT(next, end) : ir.getFalse(), next};
+    });
   }
 
   const ParallelTask& task_;
@@ -217,7 +235,9 @@ class ChunkFunction : public CpuFunction {
   const Lanes lanes_;
   const Lanes sums_;
   const ir::LaneShapes shapes_;
-  BodyEmitter vector_;
+  const ir::LaneShapes interior_shapes_;
+  BodyEmitter masked_;
+  BodyEmitter full_;
   Arithmetic math_;
   LlvmValues accumulators_;
   Value* row_begin_ = nullptr;
@@ -277,7 +297,7 @@ void emit_dispatch(CpuFunction& entry, const ParallelTask& task, llvm::Function*
   scalar.store(targets, loop, offsetof(ParallelLoop, targets));
   scalar.store(ir.getInt32(task.targets.size()), loop, offsetof(ParallelLoop, target_count));
   scalar.store(ir.getInt32(plan.accumulator_lanes), loop, offsetof(ParallelLoop, lanes));
-  scalar.store(scalar.constant(Number::real(Type::F32, plan.cost.cycles)), loop, offsetof(ParallelLoop, cycles));
+  scalar.store(scalar.constant(Number::real(Type::F32, plan.cycles)), loop, offsetof(ParallelLoop, cycles));
   scalar.store(scalar.constant(Number::real(Type::F32, plan.cost.scatters)), loop, offsetof(ParallelLoop, scatters));
   scalar.store(byte(plan.cost.unbounded), loop, offsetof(ParallelLoop, unbounded));
   scalar.store(byte(plan.in_order), loop, offsetof(ParallelLoop, in_order));
@@ -291,7 +311,8 @@ void emit_cpu_task(llvm::Module& module, KernelState& kernel, ir::Value task, co
   const ir::Function& f = kernel.function;
   CpuFunction entry(module, kernel, name, options);
   if (f.parallel_loop_of(task) == ir::kNoValue) {
-    local_bytes(f, f.region(task));
+    entry.vector_loops = LanePlanner(f, kernel.uses, options).plan_serial(f.region(task));
+    entry.scalar_math = true;
     entry.serial.emit(f.region(task).nodes, nullptr);
   } else {
     const ParallelTask parallel(kernel, task, options);

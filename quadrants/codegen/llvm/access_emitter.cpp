@@ -219,6 +219,18 @@ Value* AccessEmitter::update_atomically(ir::Value node, Value* address, Value* v
   return ir_.CreateBitCast(last[0], value->getType());
 }
 
+// One atomic serves all lanes, as when they claim slots of a list.
+void AccessEmitter::emit_counter_update(ir::Value node, Value* address, Value* mask) {
+  Value* zeros = llvm::Constant::getNullValue(lanes_.vector_of(lanes_.scalar_type(f_.type_of(node))));
+  Value* own = lanes_.blend(mask, values_.plain(f_.stored_value(node), true), zeros);
+  Value* running = own;
+  for (int shift = 1; shift < lanes_.count; shift *= 2) {
+    running = ir_.CreateAdd(running, lanes_.slice(lanes_.concat({zeros, running}), lanes_.count - shift, lanes_.count));
+  }
+  Value* first = update_atomically(node, address, ir_.CreateExtractElement(running, lanes_.count - 1), nullptr);
+  values_.set_plain(node, ir_.CreateAdd(lanes_.splat(first), ir_.CreateSub(running, own)));
+}
+
 // Lanes may collide, so they take turns.
 void AccessEmitter::emit_update(Run run, Value* mask) {
   const ir::Value node = run[0];
@@ -226,6 +238,11 @@ void AccessEmitter::emit_update(Run run, Value* mask) {
   const bool wanted = kernel_.uses[node] != 0;
   const bool is_vector = lanes_.count > 1;
   const LaneAddress at = address(node);
+  if (is_vector && at.is_uniform() && f_[node].op == Op::Atomic && f_[node].combine == Combine::Add &&
+      is_integer(type)) {
+    emit_counter_update(node, ir_.CreatePtrAdd(at.base, at.offset), mask);
+    return;
+  }
   const LaneMemory memory(lanes_, at, lanes_.memory_type(type), std::ssize(run), mask);
   llvm::Type* result_type = is_vector ? lanes_.vector_of(lanes_.memory_type(type)) : lanes_.memory_type(type);
   Value* results = wanted ? lanes_.stack_slot(result_type) : nullptr;

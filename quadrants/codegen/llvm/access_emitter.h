@@ -44,6 +44,7 @@ class AccessEmitter {
   void emit_load(Run run, llvm::Value* mask);
   void emit_store(Run run, llvm::Value* mask);
   void emit_update(Run run, llvm::Value* mask);
+  void emit_counter_update(ir::Value node, llvm::Value* address, llvm::Value* mask);
   void emit_reduce(ir::Value node, llvm::Value* mask);
 
   const KernelState& kernel_;

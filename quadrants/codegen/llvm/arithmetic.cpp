@@ -22,6 +22,15 @@ Value* Arithmetic::apply(Op op, Type type, Value* a, Value* b) const {
   return is_float(type) ? apply_float(op, type, a, b) : apply_integer(op, type, a, b);
 }
 
+Value* Arithmetic::across_lanes(Combine how, Type type, Value* vector) const {
+  const auto count = static_cast<int>(llvm::cast<llvm::FixedVectorType>(vector->getType())->getNumElements());
+  for (int half = count / 2; half > 0; half /= 2) {
+    Value* low = lanes_.slice(vector, 0, half);
+    vector = combine(how, type, low, lanes_.slice(vector, half, half));
+  }
+  return ir_.CreateExtractElement(vector, uint64_t{0});
+}
+
 // Spelled as compare and select, which is one instruction when `b` is a constant. LLVM's intrinsics also order zeros.
 Value* Arithmetic::extreme(Op op, Value* a, Value* b) const {
   const auto beats = op == Op::Min || op == Op::Minimum ? llvm::CmpInst::FCMP_OLT : llvm::CmpInst::FCMP_OGT;

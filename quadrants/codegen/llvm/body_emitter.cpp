@@ -14,7 +14,7 @@ namespace {
 
 // Below this, running an arm for nothing costs less than a branch that may be mispredicted.
 constexpr float kMaxSpeculatedCycles = 14;
-constexpr int64_t kMaxUnpolledTrips = 4096;
+constexpr float kMaxUnpolledCycles = 1e5F;
 
 }  // namespace
 
@@ -35,15 +35,18 @@ class BodyEmitter::LoopEmitter {
         mask_(mask) {}
 
   void emit() {
+    Value* counter = counts_ ? values_.as(f_.operand(node_, 0), is_varying(region_.params[0])) : lanes_.ir.getInt32(0);
+    LlvmValues carried;
+    for (size_t i = 0; i < params_.size(); ++i)
+      carried.push_back(values_.as(f_.initial_values(node_)[i], is_varying(params_[i])));
+    if (counts_ && lanes_.count == 1) e_.target_.run_ahead(node_, counter, carried);
+
     Value* enters = lanes_.ir.getTrue();
     Value* active = mask_;
-    Value* counter = counts_ ? values_.as(f_.operand(node_, 0), is_varying(region_.params[0])) : lanes_.ir.getInt32(0);
     if (counts_) narrow(below_end(counter), enters, active);
     if (active != mask_) enters = lanes_.any(active);
-
     LlvmValues initial{counter, diverges_ ? (active ? active : lanes_.every_lane()) : lanes_.ir.getFalse()};
-    for (size_t i = 0; i < params_.size(); ++i)
-      initial.push_back(values_.as(f_.initial_values(node_)[i], is_varying(params_[i])));
+    initial.append(carried);
     for (size_t i = 0; i < params_.size(); ++i) {
       initial.push_back(is_kept_apart(i) ? values_.vector(f_.initial_values(node_)[i]) : lanes_.ir.getFalse());
     }
@@ -91,7 +94,7 @@ class BodyEmitter::LoopEmitter {
     Value* const active = diverges_ ? carried[1] : mask_;
     if (counts_) values_.set(region_.params[0], carried[0]);
     for (size_t i = 0; i < params_.size(); ++i) values_.set(params_[i], carried[kFirst + i]);
-    if (f_.trip_count(node_).value_or(INT64_MAX) > kMaxUnpolledTrips) e_.leave_if(e_.target_.should_stop(), [] {});
+    e_.poll(node_);
     e_.emit(region_.nodes, active);
 
     LlvmValues next = carried;
@@ -156,6 +159,12 @@ void BodyEmitter::emit(std::span<const ir::Value> nodes, Value* mask) {
 }
 
 void BodyEmitter::emit_node(ir::Value node, Value* mask) {
+  if (const auto known = shapes_.interior().known.find(node); known != shapes_.interior().known.end()) {
+    if (f_.type_of(node) == Type::U1) values.set(node, ir_.getInt1(known->second != 0));
+    if (f_.type_of(node) == Type::I32)
+      values.set(node, ir_.CreateAdd(values.held(shapes_.lane_index()), ir_.getInt32(known->second)));
+    return;
+  }
   const Op op = f_[node].op;
   switch (op) {
     case Op::Declare:
@@ -250,6 +259,12 @@ void BodyEmitter::emit_divergent_if(ir::Value node, Value* mask) {
     const ir::Cost cost = ir::cost_of(f_, f_.region(node, arm));
     Value* needed = cost.pure && cost.cycles <= kMaxSpeculatedCycles ? ir_.getTrue() : lanes_.any(masks[arm]);
     yields[arm] = lanes_.choose(needed, [&] { return emit_arm(node, arm, masks[arm]); });
+    // What an arm merely passes on is there even if the arm was skipped. A loop's idle lanes rely on that.
+    const ir::Region& region = f_.region(node, arm);
+    for (size_t i = 0; i < region.yields.size(); ++i) {
+      if (region.nodes.empty() || region.yields[i] >= region.nodes.front()) continue;
+      yields[arm][i] = values.as(region.yields[i], values.shape(f_.control(node).results[i]).is_varying());
+    }
   }
   const ir::Values& results = f_.control(node).results;
   for (size_t i = 0; i < results.size(); ++i) {
@@ -268,6 +283,12 @@ void BodyEmitter::leave_if(Value* condition, llvm::function_ref<void()> first) {
   first();
   target_.leave();
   ir_.SetInsertPoint(staying);
+}
+
+void BodyEmitter::poll(ir::Value loop) {
+  const auto trips = f_.trip_count(loop);
+  if (trips && static_cast<float>(*trips) * (ir::cost_of(f_, f_.region(loop)).cycles + 1) < kMaxUnpolledCycles) return;
+  leave_if(target_.should_stop(), [] {});
 }
 
 void BodyEmitter::report(ir::Value node, std::span<const ir::Value> holes, Value* lane) {

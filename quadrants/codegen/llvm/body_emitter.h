@@ -13,6 +13,8 @@ class BodyEmitter {
   BodyEmitter(KernelState& kernel, const Lanes& lanes, const ir::LaneShapes& shapes, TaskTarget& target);
 
   void emit(std::span<const ir::Value> nodes, llvm::Value* mask);
+  // Leaves the task if it has been told to stop, unless `loop` is known to be short.
+  void poll(ir::Value loop);
 
   ValueTable values;
   AccessEmitter memory;

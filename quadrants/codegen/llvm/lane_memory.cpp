@@ -86,14 +86,21 @@ LlvmValues LaneMemory::transpose(llvm::ArrayRef<Value*> vectors) const {
 }
 
 LlvmValues LaneMemory::load_dense(Value* start) const {
-  llvm::Type* type = llvm::FixedVectorType::get(element_, lanes_.count * components_);
-  const auto whole = [&] { return LlvmValues{lanes_.load(type, start)}; };
-  const auto masked = [&] {
-    Value* wide = ir_.CreateShuffleVector(mask_, llvm::createReplicatedMask(components_, lanes_.count));
-    return LlvmValues{
-        ir_.CreateMaskedLoad(type, start, kUnaligned, lanes_.to_bits(wide), llvm::Constant::getNullValue(type))};
-  };
-  Value* block = (!mask_ || at_.is_lane_private ? whole() : masked())[0];
+  llvm::Type* type = lanes_.vector_of(element_);
+  LlvmValues parts;
+  for (int i = 0; i < components_; ++i) {
+    Value* address = lanes_.advance(start, i * size_ * lanes_.count);
+    if (!mask_ || at_.is_lane_private) {
+      parts.push_back(lanes_.load(type, address));
+      continue;
+    }
+    const auto owners = llvm::createReplicatedMask(components_, lanes_.count);
+    Value* mask = ir_.CreateShuffleVector(
+        mask_, llvm::ArrayRef(owners).slice(static_cast<size_t>(i) * lanes_.count, lanes_.count));
+    parts.push_back(
+        ir_.CreateMaskedLoad(type, address, kUnaligned, lanes_.to_bits(mask), llvm::Constant::getNullValue(type)));
+  }
+  Value* block = lanes_.concat(parts);
   if (components_ == 1) return {block};
   LlvmValues components;
   for (int i = 0; i < components_; ++i) {

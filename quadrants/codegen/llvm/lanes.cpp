@@ -158,6 +158,16 @@ LlvmValues Lanes::repeat(const LlvmValues& initial, llvm::function_ref<LlvmValue
   return {next.begin() + 1, next.end()};
 }
 
+void Lanes::count_up(Value* begin, Value* end, int step, llvm::function_ref<void(Value*)> round) const {
+  when(ir.CreateICmpNE(begin, end), [&] {
+    repeat({begin}, [&](const LlvmValues& index) {
+      round(index[0]);
+      Value* next = ir.CreateAdd(index[0], ir.getInt32(step));
+      return LlvmValues{ir.CreateICmpNE(next, end), next};
+    });
+  });
+}
+
 Value* Lanes::stack_slot(llvm::Type* type) const {
   BasicBlock& entry = ir.GetInsertBlock()->getParent()->getEntryBlock();
   return llvm::IRBuilder<>(&entry, entry.begin()).CreateAlloca(type);

@@ -64,6 +64,8 @@ class Lanes {
             Odds odds = Odds::Even) const;
   // A do-while loop. `body` maps the carried values to "go on?" followed by the next ones. Returns the last.
   LlvmValues repeat(const LlvmValues& initial, llvm::function_ref<LlvmValues(const LlvmValues&)> body) const;
+  // Runs `round` for each i32 from `begin`, in steps that land on `end` exactly.
+  void count_up(llvm::Value* begin, llvm::Value* end, int step, llvm::function_ref<void(llvm::Value*)> round) const;
 
   llvm::Value* stack_slot(llvm::Type* type) const;
   llvm::Value* load(llvm::Type* type, llvm::Value* address, int64_t offset = 0) const;

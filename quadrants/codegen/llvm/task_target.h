@@ -18,6 +18,11 @@ class TaskTarget {
   // Takes a Reduce node's value: a scalar, or a vector with the identity in the lanes that are off.
   virtual void reduce(ir::Value node, llvm::Value* value) = 0;
 
+  // Lets the target run the leading rounds of a scalar For in a way of its own. It advances the counter and the carried
+  // values past them.
+  virtual void run_ahead(ir::Value /*loop*/, llvm::Value*& /*counter*/,
+                         llvm::MutableArrayRef<llvm::Value*> /*carried*/) {}
+
   // A transcendental function, of scalars or of vectors.
   virtual llvm::Value* math(ir::Op op, Type type, llvm::ArrayRef<llvm::Value*> operands) = 0;
 

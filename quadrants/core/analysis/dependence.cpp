@@ -17,36 +17,94 @@ struct AffineIndex {
 
 class UsageAnalysis {
  public:
-  UsageAnalysis(const Function& function, Value parallel, std::span<const uint32_t> uses)
-      : f_(function), loop_(parallel), uses_(uses) {}
+  UsageAnalysis(const Function& function, Value loop, std::span<const uint32_t> uses)
+      : f_(function), loop_(loop), uses_(uses) {}
 
-  Usage classify(const Values& accesses) const {
-    const auto all = [&](auto&& holds) { return std::ranges::all_of(accesses, holds); };
-    const Value first = accesses.front();
-    if (all([&](Value v) { return !is_write(f_[v].op); })) return Usage::ReadOnly;
-    if (f_.array_of(first).shifted_alias) return Usage::Overlapped;
-    if (std::ranges::all_of(f_.region(loop_).params, [&](Value param) { return separates(param, accesses); })) {
-      return Usage::Owned;
+  MemoryUsage run() {
+    std::map<ArrayId, Values> by_class;
+    f_.walk(f_.region(loop_), [&](Value value) {
+      synchronised_ |= synchronises(f_, value, uses_);
+      if (!is_access(f_[value].op) || f_.array_of(value).space == Space::Local) return;
+      by_class[f_.array_of(value).alias_class].push_back(value);
+    });
+    find_steady_stores(f_.region(loop_));
+    for (auto& [alias_class, accesses] : by_class) {
+      for (const Value access : accesses) {
+        if (is_reduction(access, accesses)) result_.reductions.insert(access);
+      }
+      std::erase_if(accesses, [&](Value access) { return result_.reductions.contains(access); });
+      result_.by_class[alias_class] = classify(accesses);
     }
-    if (!all([&](Value v) { return is_combining(f_[v].op) && f_[v].combine != Combine::Replace && uses_[v] == 0; })) {
-      return Usage::Contended;
-    }
-    if (all([&](Value v) { return has_fixed_location(v); }) && updates_commute(accesses)) return Usage::Reduced;
-    const bool alike = all([&](Value v) { return f_[v].combine == f_[first].combine && f_[v].imm == f_[first].imm; });
-    return alike ? Usage::Scattered : Usage::Contended;
+    return std::move(result_);
   }
 
  private:
+  Usage classify(const Values& accesses) {
+    if (accesses.empty()) return Usage::Reduced;
+    const auto all = [&](auto&& holds) { return std::ranges::all_of(accesses, holds); };
+    const Value first = accesses.front();
+    if (all([&](Value v) { return !is_write(f_[v].op); })) return Usage::ReadOnly;
+    if (f_.array_of(first).shifted_alias) return Usage::Ordered;
+    if (std::ranges::all_of(f_.counters(loop_), [&](Value param) { return separates(param, accesses); }))
+      return Usage::Owned;
+    if (all([&](Value v) { return only_combines(v, f_[first].combine) && f_[v].imm == f_[first].imm; }))
+      return Usage::Scattered;
+    for (const Value store : accesses) {
+      if (synchronised_ || f_[store].op != Op::Store) continue;
+      const auto load =
+          std::ranges::find_if(accesses, [&](Value v) { return f_[v].op == Op::Load && conflicts(v, store); });
+      if (load == accesses.end()) continue;
+      result_.conflicts.push_back(*load);
+      return Usage::Ordered;
+    }
+    return Usage::Contended;
+  }
+
+  bool only_combines(Value access, Combine how) const {
+    return is_combining(f_[access].op) && f_[access].combine == how && how != Combine::Replace && uses_[access] == 0;
+  }
+
   bool has_fixed_location(Value access) const {
     return std::ranges::all_of(f_.indices(access), [&](Value index) { return f_.is_invariant(index, loop_); });
   }
 
-  bool updates_commute(const Values& accesses) const {
-    return std::ranges::all_of(accesses, [&](Value a) {
-      return std::ranges::all_of(accesses, [&](Value b) {
-        return f_[a].combine == f_[b].combine || are_distinct(f_, f_.indices(a), f_.indices(b));
-      });
-    });
+  bool is_reduction(Value update, const Values& accesses) const {
+    const auto reduces = [&](Value access) {
+      return only_combines(access, f_[update].combine) && has_fixed_location(access);
+    };
+    return reduces(update) && !f_.array_of(update).shifted_alias && std::ranges::all_of(accesses, [&](Value other) {
+             return reduces(other) || are_distinct(f_, f_.indices(update), f_.indices(other));
+           });
+  }
+
+  bool is_near_counter(Value index) const {
+    return std::ranges::count(f_.counters(loop_), displacement_of(f_, index).base) != 0;
+  }
+
+  // Collects the stores that run in every iteration but those at an edge. Any other condition may be a colouring that
+  // keeps neighbours apart.
+  void find_steady_stores(const Region& region) {
+    for (const Value value : region.nodes) {
+      if (f_[value].op == Op::Store) steady_stores_.insert(value);
+      if (f_[value].op != Op::If) continue;
+      const Value condition = f_.operand(value, 0);
+      if (f_[condition].op != Op::Lt && f_[condition].op != Op::Le) continue;
+      const auto is_plain = [&](Value side) { return is_near_counter(side) || f_.is_invariant(side, loop_); };
+      if (std::ranges::all_of(f_.operands(condition), is_plain)) find_steady_stores(f_.region(value));
+    }
+  }
+
+  // As in `x[None] = max(x[None], v)` or `a[i] = a[i - 1] + 1`.
+  bool conflicts(Value load, Value store) const {
+    constexpr int64_t kNeighbourhood = 4;
+    if (std::ranges::equal(f_.indices(load), f_.indices(store))) return has_fixed_location(store);
+    return steady_stores_.contains(store) &&
+           std::ranges::equal(f_.indices(load), f_.indices(store), [&](Value a, Value b) {
+             const Displacement read = displacement_of(f_, a);
+             const Displacement written = displacement_of(f_, b);
+             return a == b || (is_near_counter(a) && read.base == written.base &&
+                               std::abs(read.offset - written.offset) <= kNeighbourhood);
+           });
   }
 
   std::optional<AffineIndex> affine_in(Value param, Value index) const {
@@ -72,8 +130,27 @@ class UsageAnalysis {
     return form;
   }
 
+  // Whether `index` is a flattened position, such as `i * n + j` with j below n, of which `param` is one digit.
+  bool has_digit(Value index, Value param) const {
+    if (index == param) return true;
+    for (size_t side = 0; side < 2 && f_[index].op == Op::Add; ++side) {
+      const Value low = f_.operand(index, side);
+      const Value scaled = f_.operand(index, 1 - side);
+      const auto bounds = f_.counter_bounds(low);
+      if (bounds.empty() || f_.integer(bounds[0]).value_or(-1) < 0 || f_[scaled].op != Op::Mul) continue;
+      for (size_t factor = 0; factor < 2; ++factor) {
+        if (f_.operand(scaled, factor) != bounds[1] || !f_.is_invariant(bounds[1], loop_)) continue;
+        return low == param || has_digit(f_.operand(scaled, 1 - factor), param);
+      }
+    }
+    return false;
+  }
+
   bool separates_on_axis(Value param, size_t axis, const Values& accesses) const {
-    const auto first = affine_in(param, f_.indices(accesses.front())[axis]);
+    const Value index = f_.indices(accesses.front())[axis];
+    const auto is_same = [&](Value access) { return f_.indices(access)[axis] == index; };
+    if (has_digit(index, param) && std::ranges::all_of(accesses, is_same)) return true;
+    const auto first = affine_in(param, index);
     if (!first) return false;
     int64_t lowest = first->offset;
     int64_t highest = first->offset;
@@ -97,21 +174,15 @@ class UsageAnalysis {
   const Function& f_;
   Value loop_;
   std::span<const uint32_t> uses_;
+  bool synchronised_ = false;
+  std::set<Value> steady_stores_;
+  MemoryUsage result_;
 };
 
 }  // namespace
 
-std::map<ArrayId, Usage> memory_usage(const Function& function, Value parallel, std::span<const uint32_t> uses) {
-  std::map<ArrayId, Values> accesses;
-  function.walk(function.region(parallel), [&](Value value) {
-    if (is_access(function[value].op) && function.array_of(value).space != Space::Local) {
-      accesses[function.array_of(value).alias_class].push_back(value);
-    }
-  });
-  const UsageAnalysis analysis(function, parallel, uses);
-  std::map<ArrayId, Usage> usage;
-  for (const auto& [alias_class, of_class] : accesses) usage[alias_class] = analysis.classify(of_class);
-  return usage;
+MemoryUsage memory_usage(const Function& function, Value loop, std::span<const uint32_t> uses) {
+  return UsageAnalysis(function, loop, uses).run();
 }
 
 bool synchronises(const Function& function, Value value, std::span<const uint32_t> uses) {

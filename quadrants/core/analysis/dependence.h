@@ -1,23 +1,30 @@
 #pragma once
 
 #include <map>
+#include <set>
 
 #include "quadrants/core/ir/function.h"
 
 namespace qd::ir {
 
-// How the iterations of a parallel loop use one alias class of shared memory.
+// How the iterations of a Parallel or a For use one alias class of shared memory.
 enum class Usage : uint8_t {
   ReadOnly,
-  Owned,       // no two iterations touch the same element
-  Reduced,     // only combined into, at locations that are fixed for the whole loop
-  Scattered,   // only combined into, always in the same way
-  Contended,   // anything else
-  Overlapped,  // written, through views that are shifted against each other
+  Owned,      // no two iterations touch the same element
+  Reduced,    // only combined into, at locations that are fixed for the whole loop
+  Scattered,  // only combined into, always in the same way
+  Contended,  // anything else
+  Ordered,    // written through views that are shifted against each other, or evidently read from other iterations
 };
 
-// Keyed by alias class. `uses` is Function::count_uses().
-std::map<ArrayId, Usage> memory_usage(const Function& function, Value parallel, std::span<const uint32_t> uses);
+struct MemoryUsage {
+  std::map<ArrayId, Usage> by_class;  // leaving the reductions aside, unless there is nothing else
+  std::set<Value> reductions;         // updates of a fixed location that nothing else in the loop can touch
+  Values conflicts;                   // plain loads of what a neighbouring iteration, or every one, stores
+};
+
+// `uses` is Function::count_uses().
+MemoryUsage memory_usage(const Function& function, Value loop, std::span<const uint32_t> uses);
 
 // Whether an iteration may spin until another has made progress, which lanes in lockstep would never do.
 bool iterations_may_wait(const Function& function, Value parallel, std::span<const uint32_t> uses);

@@ -35,12 +35,16 @@ LaneShape join(LaneShape a, LaneShape b) {
 // Starts from optimism and only ever widens a shape, so a few sweeps reach the fixed point.
 class ShapeInference {
  public:
-  ShapeInference(const Function& function, Value parallel, LaneShapes& result)
-      : f_(function), lane_param_(function.region(parallel).params.back()), result_(result) {
+  ShapeInference(const Function& function, Value loop, LaneShapes& result)
+      : f_(function), lane_param_(function.counters(loop).back()), result_(result) {
     result_.first_ = lane_param_;
-    result_.shapes_.assign(parallel - lane_param_, kUnknown);
+    result_.shapes_.assign(loop - lane_param_, kUnknown);
     widen(lane_param_, linear(1));
-    while (std::exchange(changed_, false)) visit(f_.region(parallel));
+    // Each lane of a For carries values of its own.
+    for (const Value param : f_.region(loop).params) {
+      if (param > lane_param_) widen(param, kVarying);
+    }
+    while (std::exchange(changed_, false)) visit(f_.region(loop));
   }
 
  private:
@@ -95,6 +99,7 @@ class ShapeInference {
 
   LaneShape transfer(Value value) const {
     const Op op = f_[value].op;
+    if (result_.interior_.known.contains(value)) return linear(f_.type_of(value) == Type::I32 ? 1 : 0);
     if (op == Op::Atomic || op == Op::CompareSwap) return kVarying;
     if (is_access(op) && f_.array_of(value).space == Space::Local) return kVarying;
     const auto operands = f_.operands(value);
@@ -151,7 +156,9 @@ class ShapeInference {
   bool changed_ = false;
 };
 
-LaneShapes::LaneShapes(const Function& function, Value parallel) { ShapeInference(function, parallel, *this); }
+LaneShapes::LaneShapes(const Function& function, Value loop, Interior interior) : interior_(std::move(interior)) {
+  ShapeInference(function, loop, *this);
+}
 
 bool LaneShapes::diverges(const Function& function, Value control) const {
   const auto differs = [&](Value value) { return !(*this)[value].is_uniform(); };

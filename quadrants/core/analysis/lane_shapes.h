@@ -1,10 +1,11 @@
 #pragma once
 
-#include "quadrants/core/ir/function.h"
+#include "quadrants/core/analysis/interior.h"
 
 namespace qd::ir {
 
-// How a value differs between consecutive iterations of a parallel loop's last axis, which share a vector.
+// How a value differs between the consecutive iterations that share a vector: along a Parallel's last axis, or of a
+// For.
 struct LaneShape {
   enum class Kind : uint8_t {
     Unknown,       // undefined, so it may take any shape
@@ -25,7 +26,7 @@ class LaneShapes {
  public:
   // With one lane, every value is uniform.
   LaneShapes() = default;
-  LaneShapes(const Function& function, Value parallel);
+  LaneShapes(const Function& function, Value loop, Interior interior = {});
 
   LaneShape operator[](Value value) const {
     // Values from before the loop wrap around to large offsets.
@@ -34,9 +35,14 @@ class LaneShapes {
   // Whether lanes may take different arms of an If, or leave a loop at different times.
   bool diverges(const Function& function, Value control) const;
 
+  // What the shapes assume.
+  const Interior& interior() const { return interior_; }
+  Value lane_index() const { return first_; }
+
  private:
   friend class ShapeInference;
 
+  Interior interior_;
   Value first_ = 0;
   std::vector<LaneShape> shapes_;
 };

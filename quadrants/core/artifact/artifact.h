@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "quadrants/core/artifact/signature.h"
 #include "quadrants/core/artifact/site.h"
 
 namespace qd {
@@ -39,7 +40,8 @@ struct Artifact {
   std::string target;
   Image image;
   LaunchNode launch;
-  uint32_t argument_slots = 0;
+  Signature signature;
+  std::vector<Layout> layouts;  // what the code assumes of each array
   uint32_t frame_bytes = 0;
   std::vector<Result> results;
   std::vector<Site> sites;

@@ -25,7 +25,8 @@ Message& Message::add_text(std::string_view text) {
 
 Message& Message::add_hole(Type type, std::string_view spec) {
   if (spec.empty() && is_float(type)) spec = type == Type::F64 ? ".12f" : ".6f";
-  const Message hole{fmt::format("{{:{}}}", spec), {type}};
+  // fmt would read the brace of "{:}" as a fill character if "<" or ">" came next.
+  const Message hole{spec.empty() ? "{}" : fmt::format("{{:{}}}", spec), {type}};
   try {
     hole.render(std::array{uint64_t{0}});
   } catch (const fmt::format_error&) {

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "quadrants/core/frontend/expressions.h"
+
 namespace qd::frontend {
 namespace {
 
@@ -25,11 +27,6 @@ Values flatten_indices(Context& c, std::span<const Tensor> indices) {
     }
   }
   return flat;
-}
-
-Value in_range(Context& c, Value index, Value extent) {
-  const Type type = make_type(TypeKind::Unsigned, bits_of(c.b.type_of(index)));
-  return c.b.binary(Op::Lt, c.b.cast(index, type), c.b.cast(extent, type));
 }
 
 void check_index(Context& c, const ir::Array& array, std::string_view axis, Value index, Value extent) {
@@ -105,7 +102,7 @@ Tensor write(Context& c, Op op, Combine combine, const Place& place, std::span<c
 Tensor guarded_load(Context& c, const Place& place, Op op) {
   Value valid = c.b.boolean(true);
   for_each_doubtful_index(c, place, [&](size_t, Value index, Value extent) {
-    valid = c.b.binary(Op::And, valid, in_range(c, index, extent));
+    valid = c.b.binary(Op::And, valid, c.b.in_range(index, extent));
   });
   if (c.b.function().integer(valid) == 1) return access(c, op, Combine::Add, place, {});
   c.b.open_region();
@@ -186,6 +183,15 @@ Place Place::gather(std::span<const int64_t> positions, Shape new_shape) const {
     for (size_t axis = 0; axis < rank; ++axis) picked.components.push_back(components.at(position * rank + axis));
   }
   return picked;
+}
+
+Place join(Shape shape, std::span<const Place> components) {
+  Place joined = components.front();
+  joined.shape = std::move(shape);
+  for (const Place& next : components.subspan(1)) {
+    joined.components.insert(joined.components.end(), next.components.begin(), next.components.end());
+  }
+  return joined;
 }
 
 ScalarParameter add_parameter(Context& c, Type type, const Shape& shape) {
@@ -270,6 +276,10 @@ Tensor atomic(Context& c, Combine combine, const Place& place, const Tensor& val
   }
   // Converting a sum to a truth value is an or.
   if (place.type == Type::U1 && combine == Combine::Add) combine = Combine::Or;
+  // A negative float would saturate to zero on its way to an unsigned type.
+  if (combine == Combine::Add && is_unsigned(place.type) && is_float(value.type())) {
+    return atomic(c, combine, place, cast(c, value, Type::I64));
+  }
   return write(c, Op::Atomic, combine, place, std::span(&value, 1));
 }
 

@@ -17,6 +17,9 @@ struct Place {
   Place gather(std::span<const int64_t> positions, Shape new_shape) const;
 };
 
+// Puts scalar components of one place together again.
+Place join(Shape shape, std::span<const Place> components);
+
 struct ScalarParameter {
   uint32_t slot;
   Tensor value;

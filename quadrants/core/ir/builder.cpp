@@ -88,6 +88,12 @@ Value Builder::emit(Op op, Type type, std::span<const Value> operands, uint64_t 
   return value;
 }
 
+Value Builder::in_range(Value index, Value extent) {
+  const Type type = make_type(TypeKind::Unsigned, bits_of(type_of(index)));
+  const Value position = cast(index, type);
+  return binary(Op::Lt, position, cast(extent, type));
+}
+
 Value Builder::load(ArrayId array, std::span<const Value> indices) {
   return emit(Op::Load, function_.arrays[array].type, indices, array);
 }

@@ -37,6 +37,9 @@ class Builder {
     return how == Combine::Replace ? value : binary(op_of(how), old, value);
   }
 
+  // Whether 0 <= index < extent.
+  Value in_range(Value index, Value extent);
+
   Value load(ArrayId array, std::span<const Value> indices = {});
   void store(ArrayId array, std::span<const Value> indices, Value value) { update(Op::Store, array, indices, value); }
   Value update(Op op, ArrayId array, std::span<const Value> indices, Value value, Combine how = Combine::Add);

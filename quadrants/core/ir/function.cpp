@@ -47,6 +47,13 @@ std::optional<int64_t> Function::trip_count(Value loop, size_t axis) const {
   return std::max<int64_t>(*end - *begin, 0);
 }
 
+std::span<const Value> Function::counter_bounds(Value value) const {
+  if (nodes[value].op != Op::Param) return {};
+  const Op loop = nodes[owner(value)].op;
+  if (loop != Op::Parallel && (loop != Op::For || position(value) != 0)) return {};
+  return operands(owner(value)).subspan(2 * position(value), 2);
+}
+
 std::vector<uint32_t> Function::count_uses() const {
   std::vector<uint32_t> uses(nodes.size());
   walk(body, [&](Value value) { for_each_use(value, [&](Value used) { ++uses[used]; }); });

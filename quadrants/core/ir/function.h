@@ -136,10 +136,17 @@ struct Function : Declarations {
     const Values& inside = region(task).nodes;
     return !inside.empty() && nodes[inside.back()].op == Op::Parallel ? inside.back() : kNoValue;
   }
-  // Whether a value that `loop` uses comes from outside it. Nodes are numbered in program order.
+  // Whether a value that a Parallel or a For uses comes from outside it. Nodes are numbered in program order.
   bool is_invariant(Value value, Value loop) const {
     return value < region(loop).params.front() || info(nodes[value].op).effect == Effect::Leaf;
   }
+
+  // The parameters of a Parallel or a For that count.
+  std::span<const Value> counters(Value loop) const {
+    return std::span(region(loop).params).first(nodes[loop].op == Op::For ? 1 : region(loop).params.size());
+  }
+  // The begin and end of the loop axis that `value` counts along, if it does.
+  std::span<const Value> counter_bounds(Value value) const;
 
   // The values that a For or Loop starts its carried parameters with, and those parameters.
   std::span<const Value> initial_values(Value loop) const {

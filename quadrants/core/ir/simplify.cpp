@@ -24,6 +24,12 @@ bool is_commutative(Op op) {
   }
 }
 
+// Leaves are made on demand, so their numbers say nothing.
+std::pair<bool, uint64_t> rank_of(const Function& f, Value value) {
+  const bool is_leaf = info(f[value].op).effect == Effect::Leaf;
+  return {is_leaf, is_leaf ? f[value].imm : value};
+}
+
 Value simplify_cast(Builder& b, Type type, Value a) {
   const Function& f = b.function();
   const Type from = f.type_of(a);
@@ -114,7 +120,8 @@ Value simplify_binary(Builder& b, Op op, Value left, Value right) {
   if (first && second) return b.constant(fold(op, *first, *second));
   if (first && is_commutative(op)) return b.binary(op, right, left);
   if (second) return (is_float(type) ? simplify_with_float : simplify_with_integer)(b, op, left, *second);
-  if (op == Op::Mul && left > right) return b.binary(op, right, left);
+  // One order for products makes `x * y - y * x` exactly zero, with or without fusing.
+  if (op == Op::Mul && rank_of(f, left) > rank_of(f, right)) return b.binary(op, right, left);
   if (is_float(type)) return kNoValue;
   if (left == right) {
     if (op == Op::And || op == Op::Or || op == Op::Min || op == Op::Max) return left;

@@ -47,7 +47,8 @@ class Printer {
   void declaration(const Array& array) {
     out_ << "array " << std::quoted(array.name) << ' ' << name_of(array.type) << ' ' << name_in(kSpaces, array.space)
          << " slot " << array.slot << " class " << array.alias_class << " element " << array.element_rank
-         << (array.shifted_alias ? " shifted" : "") << (array.small ? "" : " large") << " (";
+         << (array.shifted_alias ? " shifted" : "") << (array.is_field ? " field" : "") << (array.small ? "" : " large")
+         << " (";
     for (const Axis& axis : array.axes) {
       for (const int64_t size : {axis.extent, axis.stride})
         out_ << ' ' << (size == kDynamic ? "?" : std::to_string(size));
@@ -189,6 +190,7 @@ class Parser {
     array.alias_class = labelled("class");
     array.element_rank = labelled("element");
     array.shifted_alias = accept("shifted");
+    array.is_field = accept("field");
     array.small = !accept("large");
     const auto size = [&] { return accept("?") ? kDynamic : number<int64_t>(take()); };
     for (expect("("); !accept(")");) array.axes.push_back({size(), size()});
@@ -271,8 +273,12 @@ class Parser {
       bind(defined, b_.make_control(op, operands, std::move(regions)));
       return;
     }
-    require(row.rule == TypeRule::Special || accepts(op, b_.type_of(operands[0])), "operands of another type");
-    require(row.effect != Effect::Pure || !defined.types.empty(), "a result");
+    // The builder would fold a mistyped node out of the verifier's sight.
+    if (row.effect == Effect::Pure) {
+      require(!defined.types.empty(), "a result");
+      require(is_well_typed(b_.function(), op, defined.types[0], operands),
+              fmt::format("other types for {}", row.name));
+    }
     const Value value =
         b_.emit(op, defined.types.empty() ? Type::Void : defined.types[0], operands, reference, combine);
     if (!defined.names.empty()) bind(defined, std::array{value});
@@ -290,7 +296,11 @@ std::string to_text(const Function& function) { return Printer(function).print()
 
 Function parse(std::string_view text) {
   Function function = Parser(text).parse();
-  verify(function);
+  try {
+    verify(function);
+  } catch (const InternalError& error) {
+    throw CompileError(CompileError::Kind::Syntax, fmt::format("IR text is invalid ({})", error.what()));
+  }
   return function;
 }
 

@@ -32,7 +32,9 @@ class Verifier {
     for (const Value value : values) visible_[value] = visible;
   }
   bool usable(Value value) const {
-    return f_.type_of(value) != Type::Void && (visible_[value] || info(f_[value].op).effect == Effect::Leaf);
+    const Node& node = f_[value];
+    if (node.op == Op::Arg || node.op == Op::Extent) return node.imm < f_.argument_slots;
+    return node.type != Type::Void && (visible_[value] || info(node.op).effect == Effect::Leaf);
   }
   bool all_of_type(std::span<const Value> values, Type type) const {
     return std::ranges::all_of(values, [&](Value value) { return f_.type_of(value) == type; });
@@ -60,16 +62,9 @@ class Verifier {
   bool well_typed(Value value) const {
     const Node& node = f_[value];
     const auto operands = f_.operands(value);
-    if (info(node.op).rule != TypeRule::Special) {
-      const Type type = f_.type_of(operands[0]);
-      return accepts(node.op, type) && all_of_type(operands, type) && node.type == result_type(node.op, type);
-    }
+    if (info(node.op).effect == Effect::Pure) return is_well_typed(f_, node.op, node.type, operands);
     if (is_access(node.op)) return well_typed_access(value);
     switch (node.op) {
-      case Op::Select:
-        return f_.type_of(operands[0]) == Type::U1 && all_of_type(operands.subspan(1), node.type);
-      case Op::BitCast:
-        return bits_of(node.type) == bits_of(f_.type_of(operands[0]));
       case Op::Declare:
         return node.imm < f_.arrays.size() && f_.array_of(value).space == Space::Local;
       case Op::Check:
@@ -79,10 +74,8 @@ class Verifier {
                fills_site(value, operands);
       case Op::Print:
         return fills_site(value, operands);
-      case Op::Random:
-        return node.type == Type::U32;
       default:
-        return node.type != Type::Void;
+        return node.type == Type::U32;
     }
   }
 
@@ -135,6 +128,24 @@ class Verifier {
 
 }  // namespace
 
-void verify(const Function& function) { Verifier(function).region(function.body, kNoValue); }
+bool is_well_typed(const Function& function, Op op, Type type, std::span<const Value> operands) {
+  const Type first = function.type_of(operands[0]);
+  const auto all_are = [&](size_t from, Type wanted) {
+    return std::ranges::all_of(operands.subspan(from), [&](Value value) { return function.type_of(value) == wanted; });
+  };
+  if (op == Op::Select) return first == Type::U1 && all_are(1, type);
+  if (op == Op::Cast) return type != Type::Void;
+  if (op == Op::BitCast) return bits_of(type) == bits_of(first);
+  return accepts(op, first) && all_are(1, first) && type == result_type(op, first);
+}
+
+void verify(const Function& function) {
+  for (const ArrayId result : function.results) {
+    if (result >= function.arrays.size() || function.arrays[result].space != Space::Frame) {
+      throw InternalError(fmt::format("the result {} is not in the frame", result));
+    }
+  }
+  Verifier(function).region(function.body, kNoValue);
+}
 
 }  // namespace qd::ir

@@ -17,8 +17,9 @@ class AtomicClassifier : public Rewriter {
  private:
   // Local arrays, and all memory in a serial task, have one user.
   Usage usage_of(Value access) const {
-    const auto found = usage_.find(old.array_of(access).alias_class);
-    return found == usage_.end() ? Usage::Owned : found->second;
+    if (usage_.reductions.contains(access)) return Usage::Reduced;
+    const auto found = usage_.by_class.find(old.array_of(access).alias_class);
+    return found == usage_.by_class.end() ? Usage::Owned : found->second;
   }
 
   bool is_plain_update(Value value) const { return old[value].op == Op::Atomic && usage_of(value) == Usage::Owned; }
@@ -58,10 +59,21 @@ class AtomicClassifier : public Rewriter {
     }
   }
 
+  void examine(Value loop) {
+    usage_ = memory_usage(old, loop, uses_);
+    if (usage_.conflicts.empty()) return;
+    const Value load = usage_.conflicts.front();
+    b.function().warnings.push_back({"this loop runs serially, because it reads elements of '" +
+                                         old.array_of(load).name +
+                                         "' that its other iterations write; use atomics or a second array, or say "
+                                         "qd.loop_config(serialize=True)",
+                                     old[load].location});
+  }
+
   void rewrite(Value value) override {
     const Node& node = old[value];
-    if (node.op == Op::Task) usage_.clear();
-    if (node.op == Op::Parallel) usage_ = memory_usage(old, value, uses_);
+    if (node.op == Op::Task) usage_ = {};
+    if (node.op == Op::Parallel) examine(value);
     const Usage usage = node.op == Op::Atomic ? usage_of(value) : Usage::Contended;
     if (usage == Usage::Reduced || usage == Usage::Scattered) {
       b.emit(usage == Usage::Reduced ? Op::Reduce : Op::Scatter, Type::Void, mapped(old.operands(value)), node.imm,
@@ -72,7 +84,7 @@ class AtomicClassifier : public Rewriter {
   }
 
   std::vector<uint32_t> uses_;
-  std::map<ArrayId, Usage> usage_;
+  MemoryUsage usage_;
 };
 
 }  // namespace

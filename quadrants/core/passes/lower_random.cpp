@@ -7,11 +7,14 @@
 namespace qd::ir {
 namespace {
 
-// Each iteration hashes its identity into a 64-bit stream key, with SplitMix64's finaliser. A draw steps one half of
-// the key and scrambles it with the other in 32-bit arithmetic, which suits every vector unit.
+// The launch, the task and the row are hashed into a 64-bit key, with SplitMix64's finaliser. All that differs between
+// lanes is then 32-bit arithmetic, which suits every vector unit: the column picks a counter and a salt, and a draw
+// steps the counter and scrambles it with the salt.
 class RandomLowering : public Rewriter {
  public:
-  explicit RandomLowering(Function& function) : Rewriter(function) { stream_ = start_stream(b.constant(Type::U64, 0)); }
+  explicit RandomLowering(Function& function) : Rewriter(function) {
+    stream_ = start_stream(b.constant(Type::U64, 0), b.constant(Type::U32, 0));
+  }
 
  private:
   struct Stream {
@@ -33,15 +36,16 @@ class RandomLowering : public Rewriter {
     const Region& body = old.region(loop);
     const Values bounds = mapped(old.operands(loop));
     open_like(body);
-    Value iteration = b.constant(Type::U64, 0);
-    for (size_t axis = 0; axis < body.params.size(); ++axis) {
-      const auto from_begin = [&](Value index) {
-        return b.cast(b.cast(b.binary(Op::Sub, index, bounds[2 * axis]), Type::U32), Type::U64);
-      };
-      iteration = b.binary(Op::Mul, iteration, from_begin(bounds[2 * axis + 1]));
-      iteration = b.binary(Op::Add, iteration, from_begin(mapped(body.params[axis])));
+    const auto from_begin = [&](size_t axis, Value index) {
+      return b.cast(b.binary(Op::Sub, index, bounds[2 * axis]), Type::U32);
+    };
+    const size_t last = body.params.size() - 1;
+    Value row = b.constant(Type::U64, 0);
+    for (size_t axis = 0; axis < last; ++axis) {
+      row = b.binary(Op::Mul, row, b.cast(from_begin(axis, bounds[2 * axis + 1]), Type::U64));
+      row = b.binary(Op::Add, row, b.cast(from_begin(axis, mapped(body.params[axis])), Type::U64));
     }
-    const Stream outer = std::exchange(stream_, start_stream(iteration));
+    const Stream outer = std::exchange(stream_, start_stream(row, from_begin(last, mapped(body.params[last]))));
     rewrite_nodes(body.nodes);
     stream_ = outer;
     b.make_control(Op::Parallel, bounds, b.close_region());
@@ -61,14 +65,15 @@ class RandomLowering : public Rewriter {
     return xor_shift(with(Op::Mul, xor_shift(x, 13), 0xC2B2AE35), 16);
   }
 
-  Stream start_stream(Value iteration) {
+  Stream start_stream(Value row, Value column) {
     constexpr uint64_t kGolden = 0x9E3779B97F4A7C15;
     const Value launch = mix64(b.leaf(Op::Arg, Type::U64, abi::kRandomKeySlot));
     const Value task = mix64(with(Op::Add, launch, ++streams_ * kGolden));
-    const Value key = mix64(b.binary(Op::Add, task, with(Op::Mul, iteration, kGolden)));
+    const Value key = mix64(b.binary(Op::Add, task, with(Op::Mul, row, kGolden)));
     const ArrayId counter = b.declare_scalar(Type::U32, b.depth());
-    b.store(counter, {}, b.cast(key, Type::U32));
-    return {counter, b.cast(with(Op::Shr, key, 32), Type::U32)};
+    const Value start = mix32(b.binary(Op::Add, column, b.cast(key, Type::U32)));
+    b.store(counter, {}, start);
+    return {counter, mix32(b.binary(Op::Xor, start, b.cast(with(Op::Shr, key, 32), Type::U32)))};
   }
 
   Value draw() {

@@ -31,15 +31,26 @@ void remove_unused_arrays(Function& function);
 // Removes index checks that loop bounds and clamping already guarantee.
 void prove_checks(Function& function);
 
-// Leaves only Task nodes at the top level. A parallel task is its loop, preceded by every pure value that is the same
-// in all iterations. Values that cross tasks are recomputed from the arguments or passed through the frame.
+// Leaves only Task nodes at the top level. A parallel task ends with its loop, and has no effect before it. Values that
+// cross tasks are recomputed from the arguments or passed through the frame.
 void split_tasks(Function& function);
 
-// Weakens each Atomic as far as is safe: to a load and a store, a Reduce or a Scatter. Needs tasks.
+// Moves pure nodes out of each Parallel and For in which they do not vary, so that Function::is_invariant sees them.
+void hoist_invariants(Function& function);
+
+// Weakens each Atomic as far as is safe: to a load and a store, a Reduce or a Scatter. Warns of a loop whose
+// iterations evidently depend on each other. Needs tasks.
 void classify_atomics(Function& function);
 
 // Replaces a load by the value last loaded from, or stored to, the same element.
 void forward_loads(Function& function);
+
+// Keeps in a variable an element that a For reads or updates at the same index in every round, as in `force[i] += ...`.
+void cache_loop_elements(Function& function);
+
+// In parallel loops, brings together the loads of one element's components, and the stores, however the source spread
+// them out. The code generator turns such a run into wide accesses.
+void cluster_accesses(Function& function);
 
 // On the path that leaves a loop, makes undefined the carried values that nothing reads afterwards. Lanes then need no
 // blend to keep them, which shortens the loop's critical path.

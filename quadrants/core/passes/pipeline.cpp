@@ -15,12 +15,26 @@ struct Pass {
 
 #define PASS(function) \
   Pass { #function, function }
+// clang-format off
 constexpr std::array kPasses{
-    PASS(lower_random),      PASS(resolve_shared_locals), PASS(nest_short_axes), PASS(unroll_short_loops),
-    PASS(promote_locals),    PASS(remove_unused_arrays),  PASS(prove_checks),    PASS(remove_dead_code),
-    PASS(split_tasks),       PASS(classify_atomics),      PASS(forward_loads),   PASS(remove_dead_code),
+    PASS(lower_random),
+    PASS(resolve_shared_locals),
+    PASS(nest_short_axes),
+    PASS(unroll_short_loops),
+    PASS(promote_locals),
+    PASS(remove_unused_arrays),
+    PASS(prove_checks),
+    PASS(remove_dead_code),
+    PASS(split_tasks),
+    PASS(hoist_invariants),
+    PASS(classify_atomics),
+    PASS(forward_loads),
+    PASS(cache_loop_elements),
+    PASS(cluster_accesses),
+    PASS(remove_dead_code),
     PASS(relax_exit_values),
 };
+// clang-format on
 
 }  // namespace
 

@@ -26,14 +26,6 @@ class CheckProver : public Rewriter {
   }
 
  private:
-  // The begin and end of the loop axis that `value` counts along, if it does.
-  std::span<const Value> loop_bounds(Value value) const {
-    if (old[value].op != Op::Param) return {};
-    const Value owner = old.owner(value);
-    const bool counts = old[owner].op == Op::Parallel || (old[owner].op == Op::For && old.position(value) == 0);
-    return counts ? old.operands(owner).subspan(2 * old.position(value), 2) : std::span<const Value>{};
-  }
-
   Range range(Value value) const {
     // A leaf may have been made after its user's loop parameter.
     return value < ranges_.size() ? ranges_[value] : unwrapped_range(value);
@@ -43,7 +35,7 @@ class CheckProver : public Rewriter {
     const Op op = old[value].op;
     if (const auto constant = old.integer(value)) return {*constant, *constant};
     if (op == Op::Extent) return {.low = 0};
-    if (const auto bounds = loop_bounds(value); !bounds.empty()) {
+    if (const auto bounds = old.counter_bounds(value); !bounds.empty()) {
       return {range(bounds[0]).low, std::max(range(bounds[0]).low, range(bounds[1]).high - 1)};
     }
     if (info(op).effect != Effect::Pure) return {};
@@ -88,7 +80,7 @@ class CheckProver : public Rewriter {
     if (range(value).high + slack < range(extent).low) return true;
     if (budget == 0) return false;
     const auto holds = [&](Value other, int64_t more) { return below(other, slack + more, extent, budget - 1); };
-    if (const auto bounds = loop_bounds(value); !bounds.empty()) return holds(bounds[1], -1);
+    if (const auto bounds = old.counter_bounds(value); !bounds.empty()) return holds(bounds[1], -1);
     const auto operands = old.operands(value);
     switch (old[value].op) {
       case Op::Add:

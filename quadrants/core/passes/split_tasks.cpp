@@ -11,7 +11,7 @@ namespace {
 class TaskSplitter : public Rewriter {
  public:
   explicit TaskSplitter(Function& function)
-      : Rewriter(function), home_(old.nodes.size()), recomputed_(old.nodes.size()), hoisted_(old.nodes.size()) {
+      : Rewriter(function), home_(old.nodes.size()), recomputed_(old.nodes.size()) {
     for (const Value value : old.body.nodes) assign(value);
     for (size_t task = 0; task < tasks_.size(); ++task) find_imports(task);
   }
@@ -22,14 +22,11 @@ class TaskSplitter : public Rewriter {
     std::set<Value> imports;  // in program order
   };
 
-  bool is_pure_over(Value value, auto&& available) const {
-    return info(old[value].op).effect == Effect::Pure && std::ranges::all_of(old.operands(value), [&](Value operand) {
-             return info(old[operand].op).effect == Effect::Leaf || available(operand);
-           });
-  }
-
   void assign(Value value) {
-    recomputed_[value] = is_pure_over(value, [&](Value operand) { return bool{recomputed_[operand]}; });
+    recomputed_[value] =
+        info(old[value].op).effect == Effect::Pure && std::ranges::all_of(old.operands(value), [&](Value operand) {
+          return info(old[operand].op).effect == Effect::Leaf || recomputed_[operand];
+        });
     if (recomputed_[value]) return;
     if (tasks_.empty() || old[value].op == Op::Parallel || old[tasks_.back().code.nodes.back()].op == Op::Parallel) {
       tasks_.emplace_back();
@@ -58,13 +55,6 @@ class TaskSplitter : public Rewriter {
     }
   }
 
-  void hoist_invariants(Value loop) {
-    old.walk(old.region(loop), [&](Value value) {
-      hoisted_[value] = is_pure_over(value, [&](Value v) { return hoisted_[v] || old.is_invariant(v, loop); });
-      if (hoisted_[value]) copy(value);
-    });
-  }
-
   void emit_task(size_t index) {
     const Task& task = tasks_[index];
     b.open_region();
@@ -75,7 +65,6 @@ class TaskSplitter : public Rewriter {
         map(value, b.load(frame_slots_[value]));
       }
     }
-    if (old[task.code.nodes[0]].op == Op::Parallel) hoist_invariants(task.code.nodes[0]);
     Rewriter::rewrite_nodes(task.code.nodes);
     for (const auto& [value, slot] : frame_slots_) {
       if (home_[value] == index + 1) b.store(slot, {}, mapped(value));
@@ -91,14 +80,9 @@ class TaskSplitter : public Rewriter {
     for (size_t task = 0; task < tasks_.size(); ++task) emit_task(task);
   }
 
-  void rewrite(Value value) override {
-    if (!hoisted_[value]) copy(value);
-  }
-
   std::vector<Task> tasks_;
   std::vector<size_t> home_;      // of a top-level value: its task, counted from 1
   std::vector<bool> recomputed_;  // a function of the arguments alone
-  std::vector<bool> hoisted_;
   std::map<Value, ArrayId> frame_slots_;
 };
 

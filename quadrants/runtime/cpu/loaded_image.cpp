@@ -17,14 +17,13 @@
   X(Sleef_##name##f4_##accuracy##sse4) X(Sleef_##name##d2_##accuracy##sse4)      \
   X(Sleef_##name##f8_##accuracy##avx2) X(Sleef_##name##d4_##accuracy##avx2)      \
   X(Sleef_##name##f16_##accuracy##avx512f) X(Sleef_##name##d8_##accuracy##avx512f)
-#define SLEEF_FUNCTIONS(X)                                                       \
-  SLEEF_WIDTHS(X, sin, u35) SLEEF_WIDTHS(X, cos, u35) SLEEF_WIDTHS(X, tan, u35)  \
-  SLEEF_WIDTHS(X, asin, u35) SLEEF_WIDTHS(X, acos, u35) SLEEF_WIDTHS(X, atan2, u35) \
-  SLEEF_WIDTHS(X, tanh, u35) SLEEF_WIDTHS(X, log, u35) SLEEF_WIDTHS(X, log2, u35) \
-  SLEEF_WIDTHS(X, exp, u10) SLEEF_WIDTHS(X, pow, u10)
+#define MATH_FUNCTIONS(Y, X)                                                                                   \
+  Y(X, sin, u35) Y(X, cos, u35) Y(X, tan, u35) Y(X, asin, u35) Y(X, acos, u35) Y(X, atan2, u35) Y(X, tanh, u35) \
+  Y(X, log, u35) Y(X, log2, u35) Y(X, exp, u10) Y(X, pow, u10)
+#define C_LIBRARY(X, name, accuracy) X(name##f) {#name, double_overload(name)},
 // clang-format on
 #define DECLARE(function) extern "C" void function();
-SLEEF_FUNCTIONS(DECLARE)
+MATH_FUNCTIONS(SLEEF_WIDTHS, DECLARE)
 
 namespace qd::runtime {
 namespace {
@@ -34,14 +33,17 @@ void* address(Function* function) {
   return reinterpret_cast<void*>(function);
 }
 
+void* double_overload(double (*function)(double)) { return address(function); }
+void* double_overload(double (*function)(double, double)) { return address(function); }
+
 void* import_address(const std::string& name) {
 #define ENTRY(function) {#function, address(function)},
-  static const std::unordered_map<std::string_view, void*> imports{{abi::kParallelFor, address(parallel_for)},
-                                                                   {abi::kReport, address(CpuLaunch::report)},
-                                                                   // LLVM calls these where x86 has no instruction.
-                                                                   {"fmod", address<double(double, double)>(fmod)},
-                                                                   ENTRY(fmodf) ENTRY(memcpy) ENTRY(memset)
-                                                                       SLEEF_FUNCTIONS(ENTRY)};
+  static const std::unordered_map<std::string_view, void*> imports{
+      {abi::kParallelFor, address(parallel_for)},
+      {abi::kReport, address(CpuLaunch::report)},
+      // LLVM calls the first three where x86 has no instruction.
+      ENTRY(memcpy) ENTRY(memset) C_LIBRARY(ENTRY, fmod, ) MATH_FUNCTIONS(C_LIBRARY, ENTRY)
+          MATH_FUNCTIONS(SLEEF_WIDTHS, ENTRY)};
   const auto found = imports.find(name);
   if (found == imports.end()) throw RuntimeError("compiled code needs the unknown function " + name);
   return found->second;

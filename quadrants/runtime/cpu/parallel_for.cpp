@@ -21,20 +21,17 @@ constexpr double kChunkCycles = 4000;
 constexpr double kAtomicCycles = 30;
 constexpr double kCopyCyclesPerByte = 0.15;
 constexpr int64_t kMaxChunks = 512;
-constexpr int64_t kMaxChunkIterations = int64_t{1} << 22;  // a stop request is seen between chunks
+constexpr double kMaxChunkCycles = 2e7;  // a stop request is seen between chunks
 constexpr int64_t kMaxCopiedBytes = int64_t{256} << 20;
 constexpr int64_t kMergeBlock = 16384;
 
 int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
-double iteration_cycles(const ParallelLoop& loop) {
-  return std::max(0.1, static_cast<double>(loop.cycles) / loop.lanes + 2 * loop.scatters);
-}
-
 // The number of threads has no say in this, so a reduction always adds in the same order.
 int64_t chunk_length(const ParallelLoop& loop) {
-  const auto worthwhile = static_cast<int64_t>(loop.unbounded ? 1 : kChunkCycles / iteration_cycles(loop) + 1);
-  const int64_t length = std::min(std::max(divide_up(loop.iterations, kMaxChunks), worthwhile), kMaxChunkIterations);
+  const auto worthwhile = static_cast<int64_t>(loop.unbounded ? 1 : kChunkCycles / loop.cycles + 1);
+  const int64_t length = std::min(std::max(divide_up(loop.iterations, kMaxChunks), worthwhile),
+                                  static_cast<int64_t>(kMaxChunkCycles / loop.cycles) + 1);
   const int64_t granule = length >= loop.row ? loop.row : loop.lanes;
   return divide_up(length, granule) * granule;
 }
@@ -83,7 +80,7 @@ class LoopRun {
   void choose_threads() {
     const int available = loop_.in_order ? 1 : static_cast<int>(std::min<int64_t>(launch_.pool.size(), chunks_));
     const auto iterations = static_cast<double>(loop_.iterations);
-    const double work = iterations * iteration_cycles(loop_);
+    const double work = iterations * loop_.cycles;
     double best = work;
     const auto consider = [&](int workers, Sharing sharing, double cycles) {
       if (workers == 1 || cycles >= best) return;
@@ -172,7 +169,7 @@ void run_small(CpuLaunch& launch, const ParallelLoop& loop) {
 void parallel_for(abi::Launch* launch, const ParallelLoop* loop) noexcept {
   auto& running = *static_cast<CpuLaunch*>(launch);
   if (loop->iterations <= 0) return;
-  if (!loop->unbounded && static_cast<double>(loop->iterations) * iteration_cycles(*loop) < kParallelCycles) {
+  if (!loop->unbounded && static_cast<double>(loop->iterations) * loop->cycles < kParallelCycles) {
     run_small(running, *loop);
     return;
   }

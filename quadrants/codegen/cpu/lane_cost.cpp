@@ -1,0 +1,86 @@
+#include "quadrants/codegen/cpu/lane_cost.h"
+
+#include <algorithm>
+
+namespace qd::codegen {
+namespace {
+
+using ir::Op;
+
+// For each lane.
+constexpr float kStridedLoad = 0.9F;
+constexpr float kGather = 1.7F;
+constexpr float kScatter = 1.5F;
+constexpr float kNextComponent = 0.3F;
+
+// The share of lanes that are busy in a loop that they leave at different times.
+constexpr float kDivergentOccupancy = 0.6F;
+constexpr float kMisprediction = 14;
+constexpr float kMaxCycles = 1e12F;
+
+}  // namespace
+
+float LaneCost::trips(ir::Value loop) const {
+  if (const auto fixed = f_.trip_count(loop)) return static_cast<float>(*fixed);
+  // A bound that is read from memory is usually the length of a short list.
+  const bool listed = f_[loop].op == Op::Loop || f_[f_.operand(loop, 1)].op == Op::Load;
+  return listed ? 12 : 100;
+}
+
+float LaneCost::of_arithmetic(ir::Value node) const {
+  const float cycles = info(f_[node].op).cycles;
+  if (lanes_ == 1 || !shapes_[node].is_varying()) return cycles / lanes_;
+  const Type type = f_.operands(node).empty() ? Type::I32 : f_.type_of(f_.operands(node).back());
+  const bool divides = f_[node].op >= Op::Quot && f_[node].op <= Op::Mod && is_integer(type);
+  if (divides && bits_of(type) == 64) return cycles;
+  return cycles * std::max(1 / lanes_,
+                           static_cast<float>(std::max(bits_of(type), 32)) / static_cast<float>(level_.register_bits));
+}
+
+float LaneCost::of_access(ir::Value node, ir::Value previous) const {
+  const Op op = f_[node].op;
+  const float cycles = info(op).cycles;
+  const bool takes_turns = op == Op::Atomic || op == Op::CompareSwap || op == Op::Scatter;
+  if (lanes_ == 1 || takes_turns) return op == Op::Load ? cycles / 2 : cycles;
+  const ir::Array& array = f_.array_of(node);
+  const auto indices = f_.indices(node);
+  bool erratic = false;
+  bool strided = false;
+  bool same_element = f_[previous].op == op && f_[previous].imm == f_[node].imm;
+  for (size_t axis = 0; axis < indices.size(); ++axis) {
+    const ir::LaneShape shape = shapes_[indices[axis]];
+    const int64_t stride = array.axes[axis].stride;
+    erratic |= shape.kind == ir::LaneShape::Kind::Varying;
+    strided |= !shape.is_uniform() && (stride == ir::kDynamic || stride > 4 * size_of(array.type) || shape.stride > 1);
+    same_element = same_element && (f_[indices[axis]].op == Op::Const || f_.operand(previous, axis) == indices[axis]);
+  }
+  if (!erratic && !strided) return cycles * 32 / static_cast<float>(level_.register_bits);
+  if (same_element) return kNextComponent;
+  return op == Op::Store ? kScatter : erratic ? kGather : kStridedLoad;
+}
+
+float LaneCost::of(const ir::Region& body, const std::map<ir::Value, float>& whole_loops) const {
+  float total = 0;
+  ir::Value previous = ir::kNoValue;
+  for (const ir::Value node : body.nodes) {
+    if (const auto known = whole_loops.find(node); known != whole_loops.end()) {
+      total += known->second;
+    } else if (!f_.is_control(node)) {
+      total += is_access(f_[node].op) ? of_access(node, previous) : of_arithmetic(node);
+    } else {
+      float inside = 1 / lanes_;
+      for (const ir::Region& region : f_.control(node).regions) inside += of(region, whole_loops);
+      const bool diverges = shapes_.diverges(f_, node);
+      if (f_[node].op == Op::If) {
+        total += lanes_ > 1 && diverges ? inside : inside * 0.6F + (diverges ? kMisprediction / 4 : 0);
+      } else {
+        total += inside * trips(node) / (lanes_ > 1 && diverges ? kDivergentOccupancy : 1) +
+                 (diverges ? kMisprediction / lanes_ : 0);
+      }
+    }
+    previous = node;
+  }
+  return std::min(total, kMaxCycles);
+}
+
+}  // namespace qd::codegen

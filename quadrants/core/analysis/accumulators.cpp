@@ -1,0 +1,75 @@
+#include "quadrants/core/analysis/accumulators.h"
+
+#include <algorithm>
+#include <unordered_set>
+#include <utility>
+
+namespace qd::ir {
+namespace {
+
+// Follows the values that hold "the parameter, combined with some terms" through the loop's body.
+class AccumulatorTrail {
+ public:
+  AccumulatorTrail(const Function& function, Value param) : f_(function), partial_{param} {}
+
+  bool holds(Value value) const { return partial_.contains(value); }
+  std::optional<Combine> combine() const { return combine_; }
+
+  // False if a partial result is used in any other way.
+  bool follow(const Region& region) {
+    return std::ranges::all_of(
+        region.nodes, [&](Value value) { return f_.is_control(value) ? follow_control(value) : follow_node(value); });
+  }
+
+ private:
+  int64_t count(std::span<const Value> values) const {
+    return std::ranges::count_if(values, [&](Value value) { return holds(value); });
+  }
+
+  bool follow_node(Value value) {
+    const auto operands = f_.operands(value);
+    const int64_t used = count(operands);
+    if (used == 0) return true;
+    partial_.insert(value);
+    if (f_[value].op == Op::Select) return used == 2 && !holds(operands[0]);
+    const Op op = f_[value].op == Op::Sub && holds(operands[0]) ? Op::Add : f_[value].op;
+    for (const Combine how :
+         {Combine::Add, Combine::Mul, Combine::Min, Combine::Max, Combine::And, Combine::Or, Combine::Xor}) {
+      if (op_of(how) == op) return used == 1 && std::exchange(combine_, how).value_or(how) == how;
+    }
+    return false;
+  }
+
+  bool follow_control(Value value) {
+    const Control& control = f_.control(value);
+    if (count(f_.operands(value)) != 0) return false;
+    for (const Region& region : control.regions) {
+      if (!follow(region)) return false;
+    }
+    if (f_[value].op != Op::If) return count(control.regions[0].yields) == 0;
+    for (size_t i = 0; i < control.results.size(); ++i) {
+      const int64_t arms = count(std::array{control.regions[0].yields[i], control.regions[1].yields[i]});
+      if (arms == 1) return false;
+      if (arms == 2) partial_.insert(control.results[i]);
+    }
+    return true;
+  }
+
+  const Function& f_;
+  std::unordered_set<Value> partial_;
+  std::optional<Combine> combine_;
+};
+
+}  // namespace
+
+std::optional<Combine> accumulation_of(const Function& function, Value loop, size_t position) {
+  const Region& body = function.region(loop);
+  AccumulatorTrail trail(function, function.carried_params(loop)[position]);
+  if (!trail.follow(body)) return std::nullopt;
+  for (size_t i = 0; i < body.yields.size(); ++i) {
+    if (trail.holds(body.yields[i]) != (i == position + 1)) return std::nullopt;
+  }
+  return trail.combine();
+}
+
+}  // namespace qd::ir

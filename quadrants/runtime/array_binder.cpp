@@ -1,0 +1,103 @@
+#include "quadrants/runtime/array_binder.h"
+
+#include <alloca.h>
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "quadrants/core/artifact/abi.h"
+#include "quadrants/runtime/errors.h"
+
+namespace qd::runtime {
+namespace {
+
+constexpr int64_t kMaxShortRow = 4;
+
+struct Span {
+  const std::byte* begin;
+  const std::byte* end;
+};
+
+Span bind_one(const Signature::Array& array, const ArrayView& view, std::span<uint64_t> slots, Layout& layout) {
+  const size_t rank = array.rank;
+  const int64_t item = size_of(array.type);
+  if (array.written && !view.writable) {
+    throw ArgumentError(fmt::format("the kernel writes to '{}', but that array is read-only", array.name));
+  }
+  slots[array.slot] = reinterpret_cast<uint64_t>(view.data);
+  Span span{view.data, view.data + item};
+  int64_t packed = item;
+  bool rows_are_packed = false;
+  for (size_t axis = rank; axis-- > 0;) {
+    const int64_t extent = view.extents[axis];
+    const int64_t stride = view.strides[axis];
+    (stride < 0 ? span.begin : span.end) += (extent - 1) * stride;
+    if (array.fixed) continue;
+    if (extent > INT32_MAX) {
+      throw ArgumentError(
+          fmt::format("axis {} of '{}' has {} elements, and indices are i32", axis, array.name, extent));
+    }
+    slots[abi::extent_slot(array.slot, axis)] = extent;
+    slots[abi::stride_slot(array.slot, rank, axis)] = stride;
+    const bool is_packed = stride == packed || extent <= 1;
+    if (rank - axis <= array.element_rank + 1) layout.unit_stride &= is_packed;
+    if (rank - axis == 2) rows_are_packed = is_packed;
+    layout.shifted |= array.written && stride == 0 && extent > 1;
+    packed *= extent;
+  }
+  if (packed == 0) {
+    layout.shifted = false;
+    return {};
+  }
+  layout.small = span.end - span.begin <= INT32_MAX;
+  layout.shifted |= array.written && span.end - span.begin < packed;
+  if (rows_are_packed && layout.unit_stride && array.element_rank == 0 && view.extents[rank - 1] <= kMaxShortRow) {
+    layout.short_row = view.extents[rank - 1];
+  }
+  return span;
+}
+
+}  // namespace
+
+ArrayBinder::ArrayBinder(const Signature& signature) : parameters_(signature.arrays) {
+  if (parameters_.size() > UINT16_MAX)
+    throw ArgumentError(fmt::format("a kernel can use at most {} arrays", UINT16_MAX));
+  for (size_t b = 0; b < parameters_.size(); ++b) {
+    for (size_t a = 0; a < b; ++a) {
+      const Signature::Array& first = parameters_[a];
+      const Signature::Array& second = parameters_[b];
+      if (first.accessed && second.accessed && (first.written || second.written) &&
+          !(first.is_field && second.is_field)) {
+        conflicts_.emplace_back(a, b);
+      }
+    }
+  }
+}
+
+void ArrayBinder::join(size_t a, size_t b, std::span<const ArrayView> views, std::span<Layout> layouts) const {
+  const Signature::Array& first = parameters_[a];
+  const Signature::Array& second = parameters_[b];
+  const bool identical = views[a].data == views[b].data && first.type == second.type && first.rank == second.rank &&
+                         std::equal(views[a].extents, views[a].extents + first.rank, views[b].extents) &&
+                         std::equal(views[a].strides, views[a].strides + first.rank, views[b].strides);
+  const bool shifted = !identical || layouts[a].shifted || layouts[b].shifted;
+  const auto [kept, merged] = std::minmax({layouts[a].alias_of, layouts[b].alias_of});
+  for (Layout& layout : layouts) {
+    if (layout.alias_of != kept && layout.alias_of != merged) continue;
+    layout.alias_of = kept;
+    layout.shifted = shifted;
+  }
+}
+
+void ArrayBinder::bind(std::span<const ArrayView> views, std::span<uint64_t> slots, std::span<Layout> layouts) const {
+  auto* spans = static_cast<Span*>(alloca(parameters_.size() * sizeof(Span)));
+  for (size_t i = 0; i < parameters_.size(); ++i) {
+    layouts[i] = {.alias_of = static_cast<uint16_t>(i)};
+    spans[i] = bind_one(parameters_[i], views[i], slots, layouts[i]);
+  }
+  for (const auto& [a, b] : conflicts_) {
+    if (spans[a].begin < spans[b].end && spans[b].begin < spans[a].end) join(a, b, views, layouts);
+  }
+}
+
+}  // namespace qd::runtime
