@@ -80,7 +80,7 @@ def _array_type(label: str, annotation: NDArray, value: Any) -> tuple[DataType, 
     wanted = annotation.dtype
     if isinstance(value, Ndarray):
         dtype, rank, element = value.dtype, len(value.shape), value.element_shape
-    elif isinstance(value, np.ndarray) and not isinstance(value, np.ma.MaskedArray):
+    elif isinstance(value, np.ndarray) and not hasattr(value, "_mask"):
         if value.dtype not in BY_NUMPY:
             cause = (
                 "is not in native byte order" if not value.dtype.isnative else f"has the unsupported type {value.dtype}"

@@ -67,6 +67,7 @@ void Rewriter::copy(Value value) {
     return;
   }
   std::vector<Region> regions;
+  regions.reserve(control.regions.size());
   for (const Region& region : control.regions) regions.push_back(copy_region(region));
   b.location = node.location;
   map(control.results, node.op == Op::If ? b.make_if(operands[0], std::move(regions[0]), std::move(regions[1]))

@@ -1,6 +1,7 @@
 #include "quadrants/runtime/cpu/combine.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 #include <functional>
 
@@ -25,9 +26,8 @@ void combine_as(Combine combine, std::byte* __restrict into, const std::byte* __
   using Wrapping = std::conditional_t<std::is_integral_v<T>, uint64_t, T>;
   if (combine == Combine::Add) apply(std::plus<Wrapping>());
   if (combine == Combine::Mul) apply(std::multiplies<Wrapping>());
-  // a != a finds NaN, which gives way.
-  if (combine == Combine::Min) apply([](T a, T b) { return b < a || a != a ? b : a; });
-  if (combine == Combine::Max) apply([](T a, T b) { return b > a || a != a ? b : a; });
+  if (combine == Combine::Min) apply([](T a, T b) { return b < a || std::isnan(a) ? b : a; });
+  if (combine == Combine::Max) apply([](T a, T b) { return b > a || std::isnan(a) ? b : a; });
   if constexpr (std::is_integral_v<T>) {
     if (combine == Combine::And) apply(std::bit_and<T>());
     if (combine == Combine::Or) apply(std::bit_or<T>());
