@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "quadrants/codegen/cpu/accumulator.h"
 #include "quadrants/codegen/cpu/cpu_function.h"
 #include "quadrants/codegen/cpu/lane_plan.h"
 
@@ -12,6 +13,9 @@ namespace {
 
 using ir::Op;
 using llvm::Value;
+
+// In each lane of a short f32 sum.
+constexpr int64_t kBlockTerms = 16;
 
 struct ParallelTask {
   ParallelTask(const KernelState& kernel, ir::Value task, const CpuOptions& options)
@@ -77,13 +81,14 @@ class ChunkFunction : public CpuFunction {
   void emit() {
     vector_loops = task_.plan.vector_loops;
     const LlvmValues lengths = task_.emit_preamble(*this);
-    for (const ir::Value target : task_.targets) {
-      accumulators_.push_back(f_[target].op == Op::Reduce ? new_accumulator(target) : nullptr);
+    for (size_t i = 0; i < task_.targets.size(); ++i) {
+      const ir::Value node = task_.targets[i];
+      if (f_[node].op != Op::Reduce) continue;
+      // An inner loop could put any number of terms into one block.
+      accumulators_.try_emplace(i, sums_, math_, f_[node].combine, f_.array_of(node).type, !task_.plan.cost.has_loops);
     }
     emit_rows(lengths);
-    for (size_t i = 0; i < accumulators_.size(); ++i) {
-      if (accumulators_[i]) scalar.store(total(i), output(i));
-    }
+    for (const auto& [target, accumulator] : accumulators_) scalar.store(accumulator.result(), output(target));
     leave();
   }
 
@@ -100,17 +105,14 @@ class ChunkFunction : public CpuFunction {
   }
 
   void reduce(ir::Value node, Value* value) override {
-    const Type type = sum_type(node);
-    value = math_.cast(value, f_.array_of(node).type, type);
-    if (!value->getType()->isVectorTy()) {
-      // One iteration on its own adds to the lane that it would have run in.
-      Value* lane = ir.CreateAnd(ir.CreateSub(serial.values.held(body_.params.back()), row_begin_), sums_.count - 1);
-      Value* here = ir.CreateICmpEQ(sums_.ramp(ir.getInt32(0), 1), sums_.splat(lane));
-      value = ir.CreateSelect(here, sums_.splat(value), identities(node));
+    const Accumulator& accumulator = accumulators_.at(task_.target_of(node));
+    if (value->getType()->isVectorTy()) {
+      accumulator.add(value);
+      return;
     }
-    Value* accumulator = accumulators_[task_.target_of(node)];
-    ir.CreateStore(math_.combine(f_[node].combine, type, ir.CreateLoad(value->getType(), accumulator), value),
-                   accumulator);
+    // One iteration on its own adds to the lane that it would have run in.
+    Value* position = ir.CreateSub(serial.values.held(body_.params.back()), row_begin_);
+    accumulator.add_in_lane(value, ir.CreateAnd(position, sums_.count - 1));
   }
 
  private:
@@ -121,25 +123,6 @@ class ChunkFunction : public CpuFunction {
 
   Value* output(size_t target) {
     return load_once(ir.getPtrTy(), function->getArg(3), static_cast<int64_t>(8 * target));
-  }
-  Type sum_type(ir::Value node) const { return accumulator_type(f_[node].combine, f_.array_of(node).type); }
-  Value* identities(ir::Value node) const {
-    return sums_.splat(sums_.constant(identity_of(f_[node].combine, sum_type(node))));
-  }
-
-  Value* new_accumulator(ir::Value node) {
-    Value* initial = identities(node);
-    Value* slot = scalar.stack_slot(initial->getType());
-    ir.CreateStore(initial, slot);
-    return slot;
-  }
-
-  Value* total(size_t target) {
-    const ir::Value node = task_.targets[target];
-    const Type type = sum_type(node);
-    Value* sum = ir.CreateLoad(identities(node)->getType(), accumulators_[target]);
-    sum = math_.across_lanes(f_[node].combine, type, sum);
-    return type == Type::U1 ? math_.cast(sum, type, Type::U8) : sum;
   }
 
   Value* index_at(size_t axis, Value* position) {
@@ -198,9 +181,23 @@ class ChunkFunction : public CpuFunction {
     run(masked_, narrow(index), lanes_.to_mask(ir.CreateICmpSLT(lanes_.ramp(ir.getInt32(0), 1), lanes_.splat(left))));
   }
 
+  void emit_row(Value* first, Value* count) {
+    if (std::ranges::none_of(accumulators_, [](const auto& entry) { return entry.second.has_blocks(); })) {
+      emit_stretch(first, count);
+      return;
+    }
+    scalar.repeat({first, count}, [&](const LlvmValues& carried) {
+      Value* taken = least(carried[1], ir.getInt64(kBlockTerms * sums_.count));
+      emit_stretch(carried[0], taken);
+      for (const auto& [target, accumulator] : accumulators_) accumulator.end_block();
+      Value* left = ir.CreateSub(carried[1], taken);
+      return LlvmValues{ir.CreateIsNotNull(left), ir.CreateAdd(carried[0], narrow(taken)), left};
+    });
+  }
+
   // Indices are i64 here, so that stepping past the end cannot wrap. Vectors always start a multiple of the lane count
   // from the row's beginning.
-  void emit_row(Value* first, Value* count) {
+  void emit_stretch(Value* first, Value* count) {
     row_begin_ = first;
     Value* begin = ir.CreateSExt(first, ir.getInt64Ty());
     Value* end = ir.CreateAdd(begin, count);
@@ -239,7 +236,7 @@ class ChunkFunction : public CpuFunction {
   BodyEmitter masked_;
   BodyEmitter full_;
   Arithmetic math_;
-  LlvmValues accumulators_;
+  std::map<size_t, Accumulator> accumulators_;  // by target
   Value* row_begin_ = nullptr;
 };
 

@@ -28,7 +28,7 @@ inline Number identity_of(Combine combine, Type type) {
   }
 }
 
-// f32 sums are accumulated in f64, which keeps them accurate for any number of terms.
+// f32 sums are totalled in f64, which keeps them accurate for any number of terms.
 constexpr Type accumulator_type(Combine combine, Type type) {
   return combine == Combine::Add && type == Type::F32 ? Type::F64 : type;
 }
