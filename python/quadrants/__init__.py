@@ -6,6 +6,7 @@ from quadrants import math, types
 from quadrants._version import VERSION as __version_str__
 from quadrants.decompositions import polar_decompose, svd
 from quadrants.lang import state as _state
+from quadrants.lang import unbuilt as _unbuilt
 from quadrants.lang.arch import Arch, amdgpu, arm64, cpu, cuda, gpu, metal, python, vulkan, x64, x86_64
 from quadrants.lang.atomics import (
     atomic_add,
@@ -137,15 +138,8 @@ __all__ = [
 ]
 # fmt: on
 
-# The parts of the language that are still to come.
-_UNBUILT = """ad algorithms aot axes BitpackedFields Backend BufferView checkpoint clock_counter create_event
-create_stream dataclass eig f16 FieldsBuilder float16 graph i ij ijk ijkl j k l linalg make_spd Mesh perf_dispatch
-profiler real_func ref root simt solve sparse stream_parallel Struct sym_eig Tensor tensor tools wrap""".split()
-
 
 def __getattr__(name: str) -> _Any:
     if name == "cfg":
         return _state.program and _state.program.config
-    if name in _UNBUILT:
-        raise AttributeError(f"qd.{name} is not implemented yet")
-    raise AttributeError(f"module 'quadrants' has no attribute '{name}'")
+    raise _unbuilt.missing_attribute("qd", name)

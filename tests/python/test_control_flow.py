@@ -330,6 +330,7 @@ def test_loop_config_applies_to_one_loop():
     assert a.tolist() == list(range(1, N + 1))
 
 
+@pytest.mark.filterwarnings("ignore:this loop runs serially")
 def test_one_cpu_thread_behaves_as_ascending_order():
     qd.init(arch=qd.cpu, cpu_max_num_threads=1)
 

@@ -129,6 +129,7 @@ def test_identity_and_zero_are_exact(n):
 
 
 @each_size
+@pytest.mark.filterwarnings("ignore:invalid value")
 def test_nan_and_infinity_stay_in_their_own_matrix(n):
     a = np.tile(np.eye(n, dtype=np.float32), (4, 1, 1))
     a[1, 0, 1], a[2, n - 1, n - 1] = np.nan, np.inf

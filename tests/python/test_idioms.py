@@ -133,3 +133,37 @@ def test_value_cannot_escape_its_branch_through_a_list():
 
     with pytest.raises(qd.QuadrantsSyntaxError, match="has ended"):
         leak(1)
+
+
+def test_property_with_an_effect_runs_once():
+    @qd.data_oriented
+    class Tickets:
+        def __init__(self):
+            self.issued = qd.field(qd.i32, ())
+
+        @property
+        def next(self):
+            return qd.atomic_add(self.issued[None], 1)
+
+        @qd.kernel
+        def take(self) -> qd.i32:
+            return self.next
+
+    tickets = Tickets()
+    assert [tickets.take() for _ in range(3)] == [0, 1, 2]
+
+
+def test_iteration_count_beyond_64_bits_does_not_wrap_to_nothing():
+    @qd.kernel
+    def endless(n: qd.i32):
+        for i, j, k in qd.ndrange(n, n, n):
+            assert i + j + k < 0
+
+    with pytest.raises(AssertionError):
+        endless(2**22)
+
+
+def test_unbuilt_features_say_so():
+    for owner, name in ((qd, "Struct"), (qd.types, "struct"), (qd.field(qd.f32, 1), "to_torch")):
+        with pytest.raises(AttributeError, match="not implemented"):
+            getattr(owner, name)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from quadrants import _core
-from quadrants.lang import host_math, matrix, state
+from quadrants.lang import host_math, matrix, state, unbuilt
 from quadrants.lang.exception import (
     QuadrantsBoundsError,
     QuadrantsIndexError,
@@ -124,6 +124,9 @@ class Container:
 
     def copy_from(self, other: Container) -> None:
         self.from_numpy(other._host("copy_from"))
+
+    def __getattr__(self, name: str) -> object:
+        raise unbuilt.missing_attribute("container", name)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} of {self.dtype}{list(self.element_shape) or ''}, shape {self.shape}>"

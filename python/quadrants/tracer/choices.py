@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import contextlib
 import functools
 from collections.abc import Callable
 from typing import Any
@@ -104,19 +105,9 @@ def _compare(frame: Frame, node: ast.Compare) -> Any:
 
 def _type_only(frame: Frame, node: ast.expr) -> Any:
     """Trace an arm that is never taken, and return a stand-in for its value. Return None if it does not compile."""
-    trace, builder = frame.trace, frame.builder
-    mark, frames, scopes = builder.mark(), len(trace.frames), len(frame.scopes)
-    trace.in_dead_code = True
-    try:
-        builder.begin_if(False)
-        with frame.scope():
-            value = frame.value(node)
-    except TraceError:
-        value = None
-    trace.in_dead_code = False
-    builder.unwind(mark)
-    del trace.frames[frames:], frame.scopes[scopes:]
-    frame.locate(frame.line)
+    value = None
+    with contextlib.suppress(TraceError), frame.dead_code():
+        value = frame.value(node)
     return expr.assemble((), [0], value.dtype) if isinstance(value, Expr) else value
 
 

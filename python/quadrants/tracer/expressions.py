@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import ast
-import inspect
 import operator
-import types
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -171,11 +169,13 @@ def attribute(frame: Frame, base: Any, name: str) -> Any:
     if isinstance(base, Ndarray) and hasattr(TracedArray, name):
         return getattr(frame.trace.array(base), name)
     captures = frame.trace.captures
-    value = captures.attribute(base, name)
-    computes = captures.step_of(base) is not None and expr.has_runtime_value(value)
-    if computes and isinstance(inspect.getattr_static(base, name, None), property):
-        # A plain property that computes at run time is traced, so that what it reads is guarded too.
-        getter = captures.attribute(captures.attribute(base, "__class__"), name).fget
-        if isinstance(getter, types.FunctionType):
-            return frame.inline(Function(getter, True), (base,), {})
-    return value
+    if captures.step_of(base) is None or not isinstance(getattr(type(base), name, None), property):
+        return captures.attribute(base, name)
+    # Only running a property shows whether it computes at run time.
+    with frame.dead_code():
+        value = captures.attribute(base, name)
+    if not expr.has_runtime_value(value):
+        return value
+    # Then it is traced, so that what it reads is guarded too.
+    getter = captures.attribute(captures.attribute(base, "__class__"), name).fget
+    return frame.inline(getter if isinstance(getter, Function) else Function(getter, True), (base,), {})

@@ -126,7 +126,7 @@ class Source:
         return node
 
     def _parse_definition(self) -> ast.stmt | None:
-        """Parse up to the first dedented line that ends a statement. `inspect.getblock` would add 2 ms to a first call."""
+        """Parse up to the first dedented line that ends a statement. `inspect.getblock` is slow to start."""
         first, lines = self.code.co_firstlineno, self.lines
         indent = _indent(lines[first - 1]) if first <= len(lines) else 0
         # A wrapper keeps columns and multi-line strings as they are, which dedenting would not.

@@ -1,5 +1,6 @@
 """Types, and annotations for parameters."""
 
+from quadrants.lang import unbuilt as _unbuilt
 from quadrants.types.annotations import NDArray, Template, ndarray, template
 from quadrants.types.matrices import MatrixType, is_tensor, matrix, vector
 from quadrants.types.scalars import (
@@ -41,3 +42,7 @@ __all__ = [
     "default_up", "is_integral", "is_real", "is_signed", "is_tensor", "resolve",
 ]
 # fmt: on
+
+
+def __getattr__(name: str) -> object:
+    raise _unbuilt.missing_attribute("qd.types", name)

@@ -26,8 +26,8 @@ void ThreadPool::for_each(int workers, int64_t items, const std::function<bool(i
   };
   std::vector<Share> shares(workers);
   for (int i = 0; i < workers; ++i) {
-    shares[i].next = items * i / workers;
-    shares[i].end = items * (i + 1) / workers;
+    shares[i].next = items / workers * i + std::min<int64_t>(i, items % workers);
+    shares[i].end = shares[i].next + items / workers + (i < items % workers);
   }
   const auto run = [&](int worker) {
     for (int i = 0; i < workers; ++i) {
