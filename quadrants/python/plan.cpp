@@ -64,9 +64,11 @@ class Plan::Binding {
   }
 
   bool bind_own_array(const Step& step, py::handle object) const {
-    py::detail::make_caster<Storage> caster;
+    // A plain cast would look the type up on every call.
+    static const auto* const type = py::detail::get_type_info(typeid(Storage));
+    py::detail::type_caster_generic caster(type);
     if (object.is_none() || !caster.load(object, false)) return false;
-    const Storage& storage = caster;
+    const Storage& storage = *static_cast<const Storage*>(caster.value);
     arrays[step.number] = storage.view();
     return storage.type == step.type && std::ssize(storage.extents) == step.rank &&
            storage.element_rank == step.shape.size();
