@@ -77,7 +77,7 @@ void sum_task(abi::Launch* launch, const Imports* imports) {
                                .targets = &total,
                                .target_count = 1,
                                .lanes = 1,
-                               .cycles = 1};
+                               .cycles = 4};
   imports->parallel_for(launch, &loop);
 }
 

@@ -20,6 +20,9 @@ class CpuLaunch : public abi::Launch {
   static void report(abi::Launch* launch, uint32_t site, const uint64_t* words) noexcept;
 
   bool stopped() const { return stop.load(std::memory_order_relaxed) != 0; }
+  // Before other threads work on the launch.
+  void expect_threads() { host_.before_waiting(); }
+  // Also lets the host interrupt, which costs it a system call.
   void expect_long_run();
   // Generated code cannot be unwound, so an exception waits here. The first one wins.
   void fail_with_current_exception();

@@ -17,6 +17,7 @@ using abi::Target;
 
 // Costs are in cycles. Waking a thread pays from about this much work.
 constexpr double kParallelCycles = 16000;
+constexpr double kInterruptibleCycles = 1e6;
 constexpr double kChunkCycles = 4000;
 constexpr double kAtomicCycles = 30;
 constexpr double kCopyCyclesPerByte = 0.15;
@@ -169,12 +170,14 @@ void run_small(CpuLaunch& launch, const ParallelLoop& loop) {
 void parallel_for(abi::Launch* launch, const ParallelLoop* loop) noexcept {
   auto& running = *static_cast<CpuLaunch*>(launch);
   if (loop->iterations <= 0) return;
-  if (!loop->unbounded && static_cast<double>(loop->iterations) * loop->cycles < kParallelCycles) {
+  const double cycles = static_cast<double>(loop->iterations) * loop->cycles;
+  if (!loop->unbounded && cycles < kParallelCycles) {
     run_small(running, *loop);
     return;
   }
   try {
-    running.expect_long_run();
+    if (loop->unbounded || cycles >= kInterruptibleCycles) running.expect_long_run();
+    running.expect_threads();
     LoopRun(running, *loop).run();
   } catch (...) {
     running.fail_with_current_exception();
