@@ -31,7 +31,9 @@ void Driver::fail_call(uint64_t ordinal, int status) {
 int Driver::begin_call(const char* name) {
   if (calls.size() == kCallsKept) calls.pop_front();
   calls.push_back(name);
-  return calls_until_failure_ != 0 && --calls_until_failure_ == 0 ? injected_status_ : 0;
+  if (calls_until_failure_ == 0) return 0;
+  --calls_until_failure_;
+  return calls_until_failure_ == 0 ? injected_status_ : 0;
 }
 
 LiveCounts Driver::live() const {
