@@ -2,7 +2,7 @@
 
 from typing import Any as _Any
 
-from quadrants import math, types
+from quadrants import math, simt, types
 from quadrants._version import VERSION as __version_str__
 from quadrants.decompositions import polar_decompose, svd
 from quadrants.lang import state as _state
@@ -36,6 +36,7 @@ from quadrants.lang.containers import (
 from quadrants.lang.exception import (
     QuadrantsAssertionError,
     QuadrantsCompilationError,
+    QuadrantsDeviceError,
     QuadrantsNameError,
     QuadrantsRuntimeError,
     QuadrantsRuntimeTypeError,
@@ -44,6 +45,7 @@ from quadrants.lang.exception import (
 )
 from quadrants.lang.function import data_oriented, func, pyfunc
 from quadrants.lang.kernel import kernel
+from quadrants.lang.listing import compile
 from quadrants.lang.log import CRITICAL, DEBUG, ERROR, INFO, TRACE, WARN, is_logging_effective, set_logging_level
 from quadrants.lang.loops import grouped, loop_config, ndrange
 from quadrants.lang.matrix import Matrix, Vector
@@ -89,6 +91,7 @@ from quadrants.lang.ops import (
 from quadrants.lang.session import VERSION_TRIPLE as __version__
 from quadrants.lang.session import init, reset, sync
 from quadrants.sampling import randn
+from quadrants.simt.block import global_thread_idx
 from quadrants.types import (
     Template,
     f32,
@@ -118,7 +121,7 @@ from quadrants.types import (
 
 # fmt: off
 __all__ = [
-    "__version__", "__version_str__", "init", "reset", "sync", "math", "types",
+    "__version__", "__version_str__", "init", "reset", "sync", "compile", "math", "simt", "types",
     "Arch", "amdgpu", "arm64", "cpu", "cuda", "gpu", "metal", "python", "vulkan", "x64", "x86_64",
     "CRITICAL", "DEBUG", "ERROR", "INFO", "TRACE", "WARN", "is_logging_effective", "set_logging_level",
     "kernel", "func", "pyfunc", "data_oriented", "Template", "template",
@@ -127,14 +130,14 @@ __all__ = [
     "Field", "ScalarField", "MatrixField", "Ndarray", "ScalarNdarray", "VectorNdarray", "MatrixNdarray",
     "Layout", "field", "ndarray", "Matrix", "Vector", "polar_decompose", "svd",
     "grouped", "loop_config", "ndrange", "static", "static_assert", "static_print", "assume_in_range",
-    "block_local", "cache_read_only", "mesh_local",
+    "block_local", "cache_read_only", "mesh_local", "global_thread_idx",
     "abs", "acos", "asin", "atan2", "bit_cast", "bit_shr", "cast", "ceil", "cos", "exp", "floor", "frexp", "log",
     "max", "maximum", "min", "minimum", "one", "pow", "raw_div", "raw_mod", "round", "rsqrt", "select", "sin", "sqrt",
     "tan", "tanh", "zero", "random", "randn",
     "atomic_add", "atomic_and", "atomic_cas", "atomic_exchange", "atomic_max", "atomic_min", "atomic_mul", "atomic_or",
     "atomic_sub", "atomic_xor", "volatile_load",
     "QuadrantsAssertionError", "QuadrantsCompilationError", "QuadrantsNameError", "QuadrantsRuntimeError",
-    "QuadrantsRuntimeTypeError", "QuadrantsSyntaxError", "QuadrantsTypeError",
+    "QuadrantsRuntimeTypeError", "QuadrantsSyntaxError", "QuadrantsTypeError", "QuadrantsDeviceError",
 ]
 # fmt: on
 

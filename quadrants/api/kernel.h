@@ -19,6 +19,9 @@ class Kernel {
   void launch(std::span<uint64_t> slots, std::span<const ArrayView> arrays, std::span<uint64_t> results,
               runtime::Host& host);
 
+  // Compiles for arrays like these, on any target, and runs nothing.
+  Artifact compile_for(const std::string& target, std::span<const ArrayView> arrays, Listing* listing) const;
+
  private:
   struct Variant {
     std::vector<Layout> layouts;
@@ -27,7 +30,12 @@ class Kernel {
   };
 
   const Variant* find(std::span<const Layout> layouts) const;
-  const Variant& compile(std::span<const Layout> layouts, runtime::Host& host);
+  Artifact compile(ir::Function& function, const std::string& target, std::span<const Layout> layouts,
+                   Listing* listing) const;
+  const Variant& add_variant(std::span<const Layout> layouts, runtime::Host& host);
+  const runtime::Executable& bind(std::span<uint64_t> slots, std::span<const ArrayView> arrays, runtime::Host& host);
+  void launch_staged(std::span<uint64_t> slots, std::span<const ArrayView> arrays, std::span<uint64_t> results,
+                     runtime::Host& host);
 
   std::shared_ptr<Runtime> runtime_;
   ir::Function traced_;

@@ -1,37 +1,32 @@
 #pragma once
 
-#include <string>
-#include <vector>
+#include <memory>
+#include <optional>
 
-#include "quadrants/codegen/cpu/compile.h"
+#include "quadrants/api/compiler.h"
 #include "quadrants/runtime/device.h"
+#include "quadrants/runtime/gpu/gpu_info.h"
 
 namespace qd {
 
-// A device and the way to compile for it. Kernels share ownership of it.
+// A device and the way to compile for it. Kernels and storage share ownership of it.
 class Runtime {
  public:
   struct Options {
+    std::optional<runtime::GpuInfo> gpu;  // or else the CPU
     int threads = 1;
     uint64_t random_seed = 0;
-    std::string cpu_level;  // empty for the best that the host has
-    int lanes = 0;
-    bool verify = false;
-    std::vector<std::string> dumped_stages;  // pass names, "trace", "llvm", "asm" or "all"
+    bool waits_for_each_launch = false;
+    CompileOptions compile;  // with no target, for the best that the device runs
   };
 
   explicit Runtime(Options options);
 
   runtime::Device& device() { return *device_; }
-  std::string_view target() const { return cpu_.level.name; }
-  // Compiles a traced function for arrays of these layouts, and leaves it in its final form.
-  Artifact compile(ir::Function& function, std::span<const Layout> layouts, bool fast_math) const;
+  const CompileOptions& compile_options() const { return compile_; }
 
  private:
-  bool dumps(std::string_view stage) const;
-
-  Options options_;
-  codegen::CpuOptions cpu_;
+  CompileOptions compile_;
   std::unique_ptr<runtime::Device> device_;
 };
 

@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "quadrants/api/runtime.h"
 #include "quadrants/runtime/array_binder.h"
 #include "quadrants/runtime/device.h"
 
@@ -12,11 +13,13 @@ using runtime::ArrayView;
 // An array that we own: what lies under both fields and ndarrays.
 struct Storage {
   // `order` lists the axes from the slowest in memory to the fastest.
-  Storage(runtime::Device& device, Type type, std::vector<int64_t> extents, size_t element_rank,
-          std::span<const size_t> order);
+  Storage(std::shared_ptr<Runtime> runtime, Type type, std::vector<int64_t> extents, size_t element_rank,
+          const std::vector<size_t>& order);
 
   ArrayView view() const { return {buffer.get(), extents.data(), strides.data()}; }
+  runtime::Device& device() const { return runtime->device(); }
 
+  std::shared_ptr<Runtime> runtime;
   Type type;
   std::vector<int64_t> extents;
   std::vector<int64_t> strides;

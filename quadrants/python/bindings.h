@@ -9,12 +9,17 @@ namespace qd::python {
 
 namespace py = pybind11;
 
+void bind_devices(py::module_& module);
 void bind_builder(py::module_& module);
 void bind_plan(py::module_& module);
 void bind_launcher(py::module_& module);
 
 // Sets the Python error for the C++ exception that is being handled.
 void set_python_error();
+
+inline py::bytes to_bytes(const std::vector<uint8_t>& bytes) {
+  return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
+}
 
 }  // namespace qd::python
 

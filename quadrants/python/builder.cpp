@@ -2,6 +2,7 @@
 #include <atomic>
 
 #include "quadrants/api/kernel.h"
+#include "quadrants/core/frontend/block.h"
 #include "quadrants/core/frontend/control_flow.h"
 #include "quadrants/core/frontend/expressions.h"
 #include "quadrants/core/frontend/memory.h"
@@ -214,6 +215,18 @@ void bind_memory(py::class_<Builder>& builder) {
       .def("restore_read_guard", [](Builder& b, ir::Value outer) { b.c.read_guard = outer; });
 }
 
+void bind_block(py::class_<Builder>& builder) {
+  builder.def("set_block_dim", [](Builder& b, int64_t threads) { set_block_dim(b.c, threads); })
+      .def("declare_shared",
+           [](Builder& b, std::string name, Type type, const Shape& shape, const Shape& element) {
+             return declare_shared(b.c, std::move(name), type, shape, element);
+           })
+      .def("block_operation", [](Builder& b, std::string_view name) {
+        const std::optional<Tensor> index = block_operation(b.c, name);
+        return index ? std::optional(b.wrap(*index)) : std::nullopt;
+      });
+}
+
 void bind_control_flow(py::class_<Builder>& builder) {
   builder.def_property_readonly("depth", [](const Builder& b) { return b.c.b.depth(); })
       .def("begin_if", [](Builder& b, Operand condition) { b.flow.begin_if(b.tensor(condition)); })
@@ -266,6 +279,7 @@ void bind_builder(py::module_& module) {
   bind_parameters(builder);
   bind_expressions(builder);
   bind_memory(builder);
+  bind_block(builder);
   bind_control_flow(builder);
 }
 

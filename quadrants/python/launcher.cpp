@@ -63,7 +63,7 @@ py::object launch(PyObject* object, std::span<PyObject* const> arguments) {
   for (size_t i = 0; i < arguments.size(); ++i) packed[i] = arguments[i];
   const Entry entry = entry_for(py::handle(object).attr("_specialize")(packed));
   py::object result = entry.plan->call(arguments.data(), true);
-  if (!result) throw py::value_error("an array that the kernel uses changed while it was being compiled");
+  if (!result) throw py::value_error(kChangedWhileCompiling);
   return result;
 }
 

@@ -28,33 +28,11 @@ void translate(const std::exception_ptr& thrown) {
     if (PyErr_CheckSignals() == 0) PyErr_SetNone(PyExc_KeyboardInterrupt);
   } catch (const ArgumentError& error) {
     set_error("QuadrantsArgumentError", error);
+  } catch (const DeviceError& error) {
+    set_error("QuadrantsDeviceError", error);
   } catch (const RuntimeError& error) {
     set_error("QuadrantsRuntimeError", error);
   }
-}
-
-void bind_runtime(py::module_& module) {
-  py::class_<Runtime, std::shared_ptr<Runtime>>(module, "Runtime")
-      .def(py::init([](int threads, uint64_t random_seed, std::string cpu_level, int lanes, bool verify,
-                       std::vector<std::string> dumped_stages) {
-        return std::make_shared<Runtime>(
-            Runtime::Options{threads, random_seed, std::move(cpu_level), lanes, verify, std::move(dumped_stages)});
-      }))
-      .def_property_readonly("target", &Runtime::target);
-
-  py::class_<Storage>(module, "Storage")
-      .def(py::init([](Runtime& runtime, Type type, std::vector<int64_t> extents, size_t element_rank,
-                       const std::vector<size_t>& order) {
-        return Storage(runtime.device(), type, std::move(extents), element_rank, order);
-      }))
-      .def_property_readonly("__array_interface__", [](const Storage& storage) {
-        const char kind = storage.type == Type::U1 ? 'b' : name_of(storage.type)[0];
-        using py::literals::operator""_a;
-        return py::dict("version"_a = 3, "typestr"_a = fmt::format("<{}{}", kind, size_of(storage.type)),
-                        "data"_a = py::make_tuple(reinterpret_cast<uintptr_t>(storage.buffer.get()), false),
-                        "shape"_a = py::tuple(py::cast(storage.extents)),
-                        "strides"_a = py::tuple(py::cast(storage.strides)));
-      });
 }
 
 }  // namespace
@@ -78,7 +56,7 @@ PYBIND11_MODULE(_core, module) {
     logger().log(spdlog::level::from_str(level), "{}", text);
   });
 
-  bind_runtime(module);
+  bind_devices(module);
   bind_builder(module);
   bind_plan(module);
   bind_launcher(module);

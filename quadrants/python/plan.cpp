@@ -126,6 +126,20 @@ int64_t Plan::mismatch(PyObject* const* arguments) const {
   return Binding(*this, objects, slots, arrays).first_failure(arguments, false);
 }
 
+py::tuple Plan::compile(PyObject* const* arguments, const std::string& target) const {
+  std::vector<PyObject*> objects(steps_.size());
+  std::vector<uint64_t> slots(kernel_->signature().slots);
+  std::vector<ArrayView> arrays(fixed_arrays_.size());
+  Binding binding(*this, objects, slots, arrays);
+  if (binding.first_failure(arguments, true) >= 0) throw py::value_error(kChangedWhileCompiling);
+  Listing listing;
+  const Artifact artifact = [&] {
+    const py::gil_scoped_release released;
+    return kernel_->compile_for(target, arrays, &listing);
+  }();
+  return py::make_tuple(listing.ir, listing.llvm, listing.assembly, to_bytes(artifact.image.bytes));
+}
+
 py::object Plan::call(PyObject* const* arguments, bool fresh) const {
   if (retired && !fresh) return {};
   const auto objects = STACK_SPAN(PyObject*, steps_.size());
@@ -200,6 +214,10 @@ void bind_plan(py::module_& module) {
       }))
       .def("retire", [](Plan& plan) { plan.retired = true; })
       .def_readonly("is_retired", &Plan::retired)
+      .def("compile",
+           [](const Plan& plan, const py::tuple& arguments, const std::string& target) {
+             return plan.compile(PySequence_Fast_ITEMS(arguments.ptr()), target);
+           })
       .def("mismatch", [](const Plan& plan, const py::tuple& arguments) {
         return plan.mismatch(PySequence_Fast_ITEMS(arguments.ptr()));
       });

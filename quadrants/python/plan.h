@@ -5,6 +5,9 @@
 
 namespace qd::python {
 
+inline constexpr const char* kChangedWhileCompiling =
+    "an array that the kernel uses changed while it was being compiled";
+
 // How to call one specialisation: the outside values that its trace read, in order. Each step fetches one of them
 // again, and either tests that the compiled code still applies or passes the value to it.
 //
@@ -48,6 +51,9 @@ class Plan {
   // Launches and returns the kernel's result, or a null object if the plan does not apply. Straight after the trace,
   // `fresh` skips the guards.
   py::object call(PyObject* const* arguments, bool fresh) const;
+
+  // For a plan that was just traced with these arguments. Returns the IR, the LLVM module, the assembly and the image.
+  py::tuple compile(PyObject* const* arguments, const std::string& target) const;
 
   // Set once an object that a guard knows by its address has died. The plan then never applies again.
   bool retired = false;

@@ -142,7 +142,7 @@ bool view_numpy_array(PyObject* object, Type type, int rank, ArrayView& view) {
   // A masked array's data is not its value.
   if (Py_TYPE(object) != numpy.array && PyObject_HasAttrString(object, "_mask")) return false;
   view = {static_cast<std::byte*>(PyArray_DATA(array)), PyArray_DIMS(array), PyArray_STRIDES(array),
-          PyArray_ISWRITEABLE(array) != 0};
+          PyArray_ISWRITEABLE(array) != 0, true};
   return true;
 }
 

@@ -13,10 +13,29 @@ namespace {
 
 constexpr int64_t kMaxShortRow = 4;
 
-struct Span {
-  const std::byte* begin;
-  const std::byte* end;
-};
+using Span = MemorySpan;
+
+// The span that is left when each stride that is a multiple of `period` is taken out. No period takes out none.
+Span span_within(int64_t period, const Signature::Array& array, const ArrayView& view) {
+  Span span{view.data, view.data + size_of(array.type)};
+  for (size_t axis = 0; axis < array.rank; ++axis) {
+    const int64_t stride = view.strides[axis];
+    if (period == 0 || stride % period != 0) (stride < 0 ? span.begin : span.end) += (view.extents[axis] - 1) * stride;
+  }
+  return span;
+}
+
+// As different columns of one table do.
+bool interleave(const Signature::Array& first, const ArrayView& a, const Signature::Array& second, const ArrayView& b) {
+  return std::any_of(a.strides, a.strides + first.rank, [&](int64_t stride) {
+    const int64_t period = std::abs(stride);
+    if (period == 0) return false;
+    const Span one = span_within(period, first, a);
+    const Span other = span_within(period, second, b);
+    const int64_t gap = ((other.begin - one.begin) % period + period) % period;
+    return gap >= one.size() && period - gap >= other.size();
+  });
+}
 
 Span bind_one(const Signature::Array& array, const ArrayView& view, std::span<uint64_t> slots, Layout& layout) {
   const size_t rank = array.rank;
@@ -25,13 +44,12 @@ Span bind_one(const Signature::Array& array, const ArrayView& view, std::span<ui
     throw ArgumentError(fmt::format("the kernel writes to '{}', but that array is read-only", array.name));
   }
   slots[array.slot] = reinterpret_cast<uint64_t>(view.data);
-  Span span{view.data, view.data + item};
+  const Span span = span_within(0, array, view);
   int64_t packed = item;
   bool rows_are_packed = false;
   for (size_t axis = rank; axis-- > 0;) {
     const int64_t extent = view.extents[axis];
     const int64_t stride = view.strides[axis];
-    (stride < 0 ? span.begin : span.end) += (extent - 1) * stride;
     if (array.fixed) continue;
     if (extent > INT32_MAX) {
       throw ArgumentError(
@@ -49,7 +67,7 @@ Span bind_one(const Signature::Array& array, const ArrayView& view, std::span<ui
     layout.shifted = false;
     return {};
   }
-  layout.small = span.end - span.begin <= INT32_MAX;
+  layout.small = span.end - span.begin <= kSmallBytes;
   layout.shifted |= array.written && span.end - span.begin < packed;
   if (rows_are_packed && layout.unit_stride && array.element_rank == 0 && view.extents[rank - 1] <= kMaxShortRow) {
     layout.short_row = view.extents[rank - 1];
@@ -58,6 +76,12 @@ Span bind_one(const Signature::Array& array, const ArrayView& view, std::span<ui
 }
 
 }  // namespace
+
+MemorySpan span_of(const Signature::Array& array, const ArrayView& view) { return span_within(0, array, view); }
+
+void ArrayBinder::note_alignment(std::span<const ArrayView> views, std::span<Layout> layouts) {
+  for (size_t i = 0; i < views.size(); ++i) layouts[i].aligned = reinterpret_cast<uintptr_t>(views[i].data) % 16 == 0;
+}
 
 ArrayBinder::ArrayBinder(const Signature& signature) : parameters_(signature.arrays) {
   if (parameters_.size() > UINT16_MAX)
@@ -96,7 +120,8 @@ void ArrayBinder::bind(std::span<const ArrayView> views, std::span<uint64_t> slo
     spans[i] = bind_one(parameters_[i], views[i], slots, layouts[i]);
   }
   for (const auto& [a, b] : conflicts_) {
-    if (spans[a].begin < spans[b].end && spans[b].begin < spans[a].end) join(a, b, views, layouts);
+    const bool meet = spans[a].begin < spans[b].end && spans[b].begin < spans[a].end;
+    if (meet && !interleave(parameters_[a], views[a], parameters_[b], views[b])) join(a, b, views, layouts);
   }
 }
 

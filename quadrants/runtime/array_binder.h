@@ -13,7 +13,18 @@ struct ArrayView {
   const int64_t* extents = nullptr;
   const int64_t* strides = nullptr;  // in bytes
   bool writable = true;
+  bool on_host = false;  // as opposed to wherever the kernel's device keeps its memory
 };
+
+struct MemorySpan {
+  const std::byte* begin;
+  const std::byte* end;
+
+  int64_t size() const { return end - begin; }
+};
+
+// From the lowest element to the end of the highest, of an array that is not empty.
+MemorySpan span_of(const Signature::Array& array, const ArrayView& view);
 
 class ArrayBinder {
  public:
@@ -21,6 +32,8 @@ class ArrayBinder {
 
   // Writes each array to its argument slots and describes it. Throws an ArgumentError for one that cannot be passed.
   void bind(std::span<const ArrayView> views, std::span<uint64_t> slots, std::span<Layout> layouts) const;
+  // Adds what only a GPU gains from.
+  static void note_alignment(std::span<const ArrayView> views, std::span<Layout> layouts);
 
  private:
   void join(size_t a, size_t b, std::span<const ArrayView> views, std::span<Layout> layouts) const;

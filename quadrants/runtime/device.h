@@ -28,21 +28,41 @@ class Executable {
  public:
   virtual ~Executable() = default;
 
-  // Runs to completion and writes one word for each result. Throws KernelFailure if a check fails.
-  virtual void launch(std::span<uint64_t> arguments, std::span<uint64_t> results, Host& host) const = 0;
+  // Writes one word for each result, and throws KernelFailure if a check fails. Unless `wait` is set, a GPU may return
+  // before a kernel that neither prints nor has results is done. A later call then throws its failure.
+  virtual void launch(std::span<uint64_t> arguments, std::span<uint64_t> results, Host& host, bool wait) const = 0;
 };
 
 // Device memory. It never moves, and may outlive its device.
 using Buffer = std::shared_ptr<std::byte>;
 
+enum class Contents : uint8_t { Zeros, Unspecified };
+enum class Direction : uint8_t { ToDevice, ToHost, Within };
+
+// Everything happens in the order of the calls. Any of them may throw the failure of an earlier launch, and then has
+// no effect. All are thread-safe.
 class Device {
  public:
+  Device(uint64_t random_seed, bool is_host) : is_host(is_host), next_key_(random_seed * 0xD1342543DE82EF95) {}
   virtual ~Device() = default;
 
-  // The memory is zeroed.
-  virtual Buffer allocate(size_t bytes) = 0;
+  virtual Buffer allocate(size_t bytes, Contents contents) = 0;
+  virtual void clear(std::byte* data, size_t bytes) = 0;
+  // Returns once the host's side is done.
+  virtual void copy(std::byte* to, const std::byte* from, size_t bytes, Direction direction) = 0;
   // The executable must not outlive the device.
   virtual std::unique_ptr<Executable> load(Artifact artifact) = 0;
+
+  virtual void synchronize() {}
+  // After a fault. Every call then throws a DeviceError.
+  virtual bool is_lost() const { return false; }
+
+  uint64_t next_random_key() { return next_key_.fetch_add(1, std::memory_order_relaxed); }
+
+  const bool is_host;  // its memory is the host's
+
+ private:
+  std::atomic<uint64_t> next_key_;
 };
 
 }  // namespace qd::runtime

@@ -17,13 +17,18 @@ class ArgumentError : public RuntimeError {
   using RuntimeError::RuntimeError;
 };
 
+// A fault of a GPU or its driver.
+class DeviceError : public RuntimeError {
+  using RuntimeError::RuntimeError;
+};
+
 // A launch that its host stopped.
 class Interrupted : public RuntimeError {
  public:
   Interrupted() : RuntimeError("the kernel was interrupted") {}
 };
 
-// A failed assertion or check in device code. The device is still usable.
+// A failed assertion or check in device code. The device is still usable, unless it was told to trap.
 class KernelFailure : public RuntimeError {
  public:
   KernelFailure(SiteKind kind, const std::string& message) : RuntimeError(message), kind_(kind) {}

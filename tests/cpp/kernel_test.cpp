@@ -8,6 +8,7 @@
 #include <sstream>
 
 #include "oracle.h"
+#include "quadrants/codegen/cpu/compile.h"
 #include "quadrants/core/frontend/control_flow.h"
 #include "quadrants/core/frontend/expressions.h"
 #include "quadrants/core/frontend/memory.h"
@@ -91,7 +92,7 @@ class Running : public testing::TestWithParam<size_t>, runtime::Host {
 
   Kernel make(ir::Function function, int lanes = 0) {
     const Runtime::Options options{
-        .threads = 2, .cpu_level = std::string(kCpuLevels[GetParam()].name), .lanes = lanes, .verify = true};
+        .threads = 2, .compile = {.target = std::string(kCpuLevels[GetParam()].name), .lanes = lanes, .verify = true}};
     return {std::make_shared<Runtime>(options), std::move(function), false};
   }
 
@@ -238,8 +239,8 @@ class Assembly : public testing::TestWithParam<size_t> {
     const auto dump = [&](std::string_view stage, std::string_view text) {
       if (stage == "asm") assembly = text;
     };
-    const Artifact artifact =
-        codegen::compile_for_cpu(function, {.level = level, .fast_math = fast_math, .verify = true, .dump = dump});
+    const Artifact artifact = codegen::compile_for_cpu(
+        function, {.level = level, .common = {.fast_math = fast_math, .verify = true, .dump = dump}});
     EXPECT_EQ(artifact.target, level.name);
     EXPECT_NO_THROW(runtime::LoadedImage{artifact.image});
     return assembly;

@@ -120,6 +120,7 @@ T exact_real(ir::Op op, T a, T b) {
       {Neg, -a},
       {Abs, std::abs(a)},
       {Sqrt, std::sqrt(a)},
+      {Rsqrt, 1 / std::sqrt(a)},
       {Floor, std::floor(a)},
       {Ceil, std::ceil(a)},
       {Round, std::round(a)},

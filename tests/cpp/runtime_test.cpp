@@ -98,7 +98,7 @@ class RuntimeAlone : public testing::Test, public runtime::Host {
 
   // The elements are 0, 1, 2 and so on.
   std::span<int32_t> allocate(size_t count) {
-    buffer = device->allocate(count * sizeof(int32_t));
+    buffer = device->allocate(count * sizeof(int32_t), Contents::Zeros);
     const std::span data(reinterpret_cast<int32_t*>(buffer.get()), count);
     std::iota(data.begin(), data.end(), 0);
     return data;
@@ -110,7 +110,7 @@ class RuntimeAlone : public testing::Test, public runtime::Host {
                                        reinterpret_cast<uint64_t>(data.data()), data.size()};
     std::array<uint64_t, 2> results{UINT64_MAX, UINT64_MAX};
     printed.clear();
-    executable->launch(slots, results, *this);
+    executable->launch(slots, results, *this, true);
     return results;
   }
 

@@ -1,6 +1,9 @@
 """The kinds of device that kernels can be asked to run on."""
 
 import enum
+import os
+
+from quadrants import _core
 
 
 class Arch(enum.Enum):
@@ -16,9 +19,31 @@ class Arch(enum.Enum):
     def __int__(self) -> int:
         return self.value
 
+    def _find_gpu(self) -> _core.Gpu | None:
+        """Return the GPU that `qd.init` would use, or None for the CPU. Raise RuntimeError if it cannot be used."""
+        if self is Arch.x64:
+            return None
+        if self not in (Arch.cuda, Arch.amdgpu):
+            raise RuntimeError(f"Quadrants has no {self.name} back end")
+        if os.environ.get(variable := f"QD_ENABLE_{self.name.upper()}") == "0":
+            raise RuntimeError(f"{variable} is 0")
+        index = os.environ.get("QD_VISIBLE_DEVICE") or "0"
+        if not index.isdecimal() or len(index) > 6:
+            raise ValueError(f"QD_VISIBLE_DEVICE must be the number of a GPU, not {index!r}")
+        return _core.Gpu(nvidia=self is Arch.cuda, index=int(index))
+
     def unavailable_reason(self) -> str | None:
         """Say why kernels cannot run on this arch, or return None if they can."""
-        return None if self is Arch.x64 else f"Quadrants has no {self.name} back end"
+        try:
+            self._find_gpu()
+        except RuntimeError as error:
+            return str(error)
+        return None
+
+    def device_name(self) -> str:
+        """Name the device that `qd.init` would use. Raise RuntimeError if there is none."""
+        gpu = self._find_gpu()
+        return "CPU" if gpu is None else gpu.name
 
 
 x64 = x86_64 = cpu = Arch.x64

@@ -33,7 +33,6 @@ _IGNORED: dict[str, Any] = {
     ),
     "opt_level": 1,
     "num_compile_threads": 4,
-    "default_gpu_block_dim": 128,
     "default_cpu_block_dim": 32,
     "device_memory_GB": 1.0,
     "device_memory_fraction": 0.0,
@@ -52,10 +51,12 @@ class Config:
     default_ip: DataType = i32
     debug: bool = False
     assertions: bool = __debug__
+    assert_mode: str = "stop"
     check_out_of_bound: bool = True
     fast_math: bool = True
     random_seed: int = 0
     cpu_max_num_threads: int = dataclasses.field(default_factory=lambda: len(os.sched_getaffinity(0)))
+    default_gpu_block_dim: int = 128
     log_level: str = "info"
     unrolling_limit: int = 32
     short_circuit_operators: bool = True
@@ -83,6 +84,10 @@ class Config:
         vars(self).update(options)
         if self.debug:
             self.check_out_of_bound = True
+        if self.assert_mode not in ("stop", "trap"):
+            raise ValueError(f"assert_mode must be 'stop' or 'trap', not {self.assert_mode!r}")
+        if not isinstance(self.default_gpu_block_dim, int) or not 1 <= self.default_gpu_block_dim <= 1024:
+            raise ValueError(f"default_gpu_block_dim must be from 1 to 1024, not {self.default_gpu_block_dim!r}")
         if not isinstance(self.cpu_max_num_threads, int) or self.cpu_max_num_threads < 1:
             raise ValueError(f"cpu_max_num_threads must be a positive integer, not {self.cpu_max_num_threads!r}")
 

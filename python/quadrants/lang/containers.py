@@ -17,6 +17,7 @@ from quadrants.lang.exception import (
     QuadrantsRuntimeError,
     QuadrantsSyntaxError,
 )
+from quadrants.lang.memory import GpuMemory, HostMemory
 from quadrants.types.matrices import MatrixType
 from quadrants.types.scalars import DataType, resolve
 
@@ -49,7 +50,9 @@ class Container:
         axes = inner + outer if layout is Layout.SOA else outer + inner
         storage = _core.Storage(program.runtime, self.dtype.code, extents, len(inner), axes)
         self._storage: _core.Storage | None = storage
-        self._memory: np.ndarray | None = np.asarray(storage)
+        self._memory: HostMemory | GpuMemory | None = (
+            HostMemory(storage) if storage.on_host else GpuMemory(storage, self.dtype.numpy, extents, len(self.shape))
+        )
         program.resources.add(self)
 
     def _release(self) -> None:
@@ -60,7 +63,13 @@ class Container:
             raise QuadrantsRuntimeError("this array was freed by qd.reset() or qd.init()")
         return self._storage
 
-    def _host(self, action: str) -> np.ndarray:
+    def _as_ndarray(self) -> Ndarray:
+        """Return an ndarray over the same storage, for one launch."""
+        view = object.__new__(Ndarray)
+        vars(view).update(vars(self))
+        return view
+
+    def _host(self, action: str) -> HostMemory | GpuMemory:
         state.require_host(action)
         self._live_storage()
         assert self._memory is not None
@@ -82,10 +91,10 @@ class Container:
     def __getitem__(self, key: Any) -> Any:
         if (trace := state.thread.trace) is not None:
             return trace.array(self)[key]
-        return matrix.from_numpy(self._host("indexing")[self._checked(key)])
+        return self._host("indexing").element(self._checked(key))
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        self._host("assignment from plain Python")[self._checked(key)] = self._element(value)
+        self._host("assignment from plain Python").set_element(self._checked(key), self._element(value))
 
     def __iter__(self) -> Any:
         raise TypeError("only a kernel's `for` can loop over a field or ndarray; on the host, use to_numpy()")
@@ -101,29 +110,34 @@ class Container:
         if (trace := state.thread.trace) is not None:
             trace.array(self).fill(value)
         else:
-            self._host("fill")[...] = self._element(value)
+            self._host("fill").fill(self, self._element(value))
 
     def to_numpy(self, dtype: Any = None, *, copy: bool | None = True) -> np.ndarray:
         """Return the elements. `copy=False` gives a view of the storage, and `copy=None` does so if it can."""
         memory = self._host("to_numpy")
         dtype = dtype.numpy if isinstance(dtype, DataType) else dtype
-        if copy or (dtype is not None and dtype != memory.dtype):
+        if isinstance(memory, GpuMemory):
+            if copy is False:
+                raise ValueError("this array is on a GPU, so to_numpy needs a copy")
+            return np.asarray(memory.to_numpy(), dtype, order="C")
+        if copy or (dtype is not None and dtype != self.dtype.numpy):
             if copy is False:
                 raise ValueError(f"converting {self.dtype} to {dtype} needs a copy")
-            return np.array(memory, dtype, order="C")
-        return memory.view()
+            return np.array(memory.to_numpy(), dtype, order="C")
+        return memory.to_numpy()
 
     def from_numpy(self, array: Any) -> None:
-        memory, array = self._host("from_numpy"), np.asarray(array)
-        is_column = self.element_shape[1:] == (1,) and array.shape == memory.shape[:-1]
-        if array.shape != memory.shape and not is_column:
-            raise ValueError(f"expected an array of shape {memory.shape}, not {array.shape}")
-        memory[...] = (array if array.dtype == memory.dtype else host_math.cast(array, self.dtype)).reshape(
-            memory.shape
+        memory, array, shape = self._host("from_numpy"), np.asarray(array), self.shape + self.element_shape
+        is_column = self.element_shape[1:] == (1,) and array.shape == shape[:-1]
+        if array.shape != shape and not is_column:
+            raise ValueError(f"expected an array of shape {shape}, not {array.shape}")
+        memory.from_numpy(
+            (array if array.dtype == self.dtype.numpy else host_math.cast(array, self.dtype)).reshape(shape)
         )
 
     def copy_from(self, other: Container) -> None:
-        self.from_numpy(other._host("copy_from"))
+        other._host("copy_from")
+        self._host("copy_from").copy(self, other)
 
     def __getattr__(self, name: str) -> object:
         raise unbuilt.missing_attribute("container", name)
@@ -132,7 +146,7 @@ class Container:
         return f"<{type(self).__name__} of {self.dtype}{list(self.element_shape) or ''}, shape {self.shape}>"
 
     def __str__(self) -> str:
-        return repr(self) if self._memory is None or state.thread.trace else str(self._memory)
+        return repr(self) if self._memory is None or state.thread.trace else str(self._memory.to_numpy())
 
     def __reduce__(self) -> Any:
         raise NotImplementedError("fields and ndarrays cannot be pickled or copied yet; use to_numpy()")

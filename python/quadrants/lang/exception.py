@@ -33,6 +33,10 @@ class QuadrantsArgumentError(QuadrantsRuntimeError, ValueError):
     """An array that a kernel cannot take, such as a read-only one that it writes to."""
 
 
+class QuadrantsDeviceError(QuadrantsRuntimeError):
+    """A fault of a GPU or its driver."""
+
+
 class QuadrantsAssertionError(QuadrantsRuntimeError, AssertionError):
     """A failed assertion or run-time check."""
 

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import itertools
 import math
+import operator
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -68,6 +69,11 @@ class grouped:
         return (matrix.from_numpy(np.array(index, np.int64)) for index in self.indices)
 
 
+class LoopConfig(NamedTuple):
+    is_serial: bool = False
+    block_dim: int | None = None
+
+
 def loop_config(
     *,
     block_dim: int | None = None,
@@ -79,4 +85,8 @@ def loop_config(
 ) -> None:
     """Configure the next run-time `for`. On the CPU, only making it serial has an effect."""
     trace = state.require_trace("qd.loop_config")
-    trace.serialize_next_loop |= bool(serialize or parallelize == 1)
+    earlier = trace.next_loop
+    trace.next_loop = LoopConfig(
+        earlier.is_serial or bool(serialize or parallelize == 1),
+        earlier.block_dim if block_dim is None else operator.index(block_dim),
+    )

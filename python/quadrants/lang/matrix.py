@@ -56,14 +56,14 @@ class Matrix(Operand):
         self[...] = value
 
     def __getitem__(self, key: Any) -> Any:
-        return expr.to_expr(self)[key] if expr.has_runtime_value(key) else from_numpy(self.entries[_index(key)])
+        return expr.to_expr(self)[key] if expr.has_runtime_value(key) else from_numpy(self.entries[numpy_index(key)])
 
     def __setitem__(self, key: Any, value: Any) -> None:
         state.require_host("changing a host vector or matrix")
         # A vector that was written with whole numbers must not truncate what is stored in it later.
         if self.entries.base is None and self.entries.dtype == np.int64 and np.asarray(value).dtype.kind == "f":
             self.entries = self.entries.astype(np.float64)
-        self.entries[_index(key)] = value
+        self.entries[numpy_index(key)] = value
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name == "entries":
@@ -135,7 +135,7 @@ class Vector(Matrix):
         return MatrixType((n,), dtype).ndarray(shape, **options)
 
 
-def _index(key: Any) -> Any:
+def numpy_index(key: Any) -> Any:
     return tuple(key) if isinstance(key, (list, Matrix)) else key
 
 

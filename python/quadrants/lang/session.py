@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import atexit
+import contextlib
 import os
-from collections.abc import Sequence
+import sys
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from quadrants import _core
@@ -11,6 +14,7 @@ from quadrants._version import VERSION
 from quadrants.lang import log, state
 from quadrants.lang.arch import Arch, cpu
 from quadrants.lang.config import Config
+from quadrants.lang.exception import QuadrantsRuntimeError
 from quadrants.types.scalars import DataType, f32, f64, i32, i64
 
 VERSION_TRIPLE = tuple(int(part) for part in VERSION.split("."))
@@ -30,39 +34,76 @@ def init(
     state.require_host("qd.init")
     if require_version is not None:
         _check_version(require_version)
+    chosen, gpu = _choose_arch(arch, enable_fallback)
     config = Config(
-        _choose_arch(arch, enable_fallback),
+        chosen,
         _default_type("default_fp", default_fp, {"32": f32, "64": f64}),
         _default_type("default_ip", default_ip, {"32": i32, "64": i64}),
     )
     config.apply(options)
     log.set_logging_level(config.log_level)
-    runtime = _core.Runtime(
-        config.cpu_max_num_threads,
-        int(config.random_seed) % 2**64,
-        os.environ.get("QD_CPU_TARGET", ""),
-        int(os.environ.get("QD_CPU_LANES") or 0),
-        os.environ.get("QD_VERIFY") == "1",
-        os.environ.get("QD_DUMP", "").split(","),
-    )
+    program = _start(config, gpu)
     reset()
-    state.program = state.Program(config, runtime)
+    state.program = program
     if log.is_logging_effective(log.INFO):
         print(f"[Quadrants] Starting on arch={config.arch.name}")
 
 
+def _start(config: Config, gpu: _core.Gpu | None) -> state.Program:
+    options = _core.CompileOptions()
+    options.target = "" if gpu else os.environ.get("QD_CPU_TARGET", "")
+    options.lanes = int(os.environ.get("QD_CPU_LANES") or 0)
+    options.gpu_block_size = config.default_gpu_block_dim
+    options.gpu_traps = config.assert_mode == "trap"
+    options.verify = os.environ.get("QD_VERIFY") == "1"
+    options.dumped_stages = os.environ.get("QD_DUMP", "").split(",")
+    if folder := os.environ.get("QD_GPU_DUMP_DIR"):
+        options.gpu_dump_folder = folder
+    seed = int(config.random_seed) % 2**64
+    return state.Program(config, _core.Runtime(gpu, config.cpu_max_num_threads, seed, config.debug, options))
+
+
+@contextlib.contextmanager
+def current_or_default() -> Iterator[state.Program]:
+    """Give the current program. Before `init`, one with the default options stands in. The caller holds the lock."""
+    current = state.program
+    state.program = current or _start(Config(cpu), None)
+    try:
+        yield state.program
+    finally:
+        state.program = current
+
+
 def reset() -> None:
-    """Free all storage and compiled code. Kernels compile again after the next `init`."""
+    """Free all storage and compiled code. Kernels compile again after the next `init`.
+
+    If a launch has failed and nothing has raised that yet, this does, once it has finished.
+    """
     state.require_host("qd.reset")
     with state.lock:
         program, state.program = state.program, None
-        for resource in list(program.resources) if program else ():
-            resource._release()
+        if program is None:
+            return
+        try:
+            program.finish_launches()
+        finally:
+            for resource in list(program.resources):
+                resource._release()
 
 
 def sync() -> None:
-    """Wait for launched kernels. On the CPU, each has finished by the time its call returns."""
-    state.require_program()
+    """Wait for launched kernels, and raise if one has failed. On the CPU, each finishes before its call returns."""
+    state.require_program().runtime.synchronize()
+
+
+@atexit.register
+def _report_last_failure() -> None:
+    try:
+        if state.program:
+            state.program.finish_launches()
+    except QuadrantsRuntimeError as error:
+        print(f"A kernel failed before the program ended.\n{type(error).__name__}: {error}", file=sys.stderr)
+        _core.exit_with_failure()
 
 
 def _check_version(required: str) -> None:
@@ -71,7 +112,7 @@ def _check_version(required: str) -> None:
         raise RuntimeError(f"this program requires Quadrants {required}, but this is {VERSION}")
 
 
-def _choose_arch(arch: Arch | Sequence[Arch] | None, enable_fallback: bool) -> Arch:
+def _choose_arch(arch: Arch | Sequence[Arch] | None, enable_fallback: bool) -> tuple[Arch, _core.Gpu | None]:
     if name := os.environ.get("QD_ARCH"):
         names = {"cpu": cpu, **Arch.__members__}
         if name not in names:
@@ -82,14 +123,15 @@ def _choose_arch(arch: Arch | Sequence[Arch] | None, enable_fallback: bool) -> A
     for candidate in candidates:
         if not isinstance(candidate, Arch):
             raise TypeError(f"arch must be an arch such as qd.cpu, or a list of them, not {candidate!r}")
-        if (reason := candidate.unavailable_reason()) is None:
-            return candidate
-        reasons.append(reason)
-    message = f"no requested arch is usable: {'; '.join(reasons)}"
+        try:
+            return candidate, candidate._find_gpu()
+        except RuntimeError as error:
+            reasons.append(f"{candidate.name}: {error}")
+    message = f"no requested arch is usable ({'. '.join(reasons)})"
     if not enable_fallback:
         raise RuntimeError(message)
     log.warn(f"{message}. Falling back to the CPU")
-    return cpu
+    return cpu, None
 
 
 def _default_type(name: str, given: DataType | None, by_width: dict[str, DataType]) -> DataType:

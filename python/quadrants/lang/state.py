@@ -25,6 +25,12 @@ class Program:
         self.config = config
         self.runtime = runtime
         self.resources: weakref.WeakSet[Resource] = weakref.WeakSet()
+        self._process = os.getpid()
+
+    def finish_launches(self) -> None:
+        """Raise any failure that is still to be raised. A forked child has none: the launches were its parent's."""
+        if self._process == os.getpid() and not self.runtime.is_lost:
+            self.runtime.synchronize()
 
 
 class _Thread(threading.local):

@@ -114,7 +114,7 @@ class Frame:
         """Trace under a branch that is never taken, and restore all state afterwards, after an error too."""
         trace, builder = self.trace, self.builder
         mark, frames, scopes = builder.mark(), len(trace.frames), len(self.scopes)
-        flags = trace.in_dead_code, trace.in_static, trace.serialize_next_loop
+        flags = trace.in_dead_code, trace.in_static, trace.next_loop
         trace.in_dead_code = True
         builder.begin_if(False)
         self.scopes.append({})
@@ -123,7 +123,7 @@ class Frame:
         finally:
             builder.unwind(mark)
             del trace.frames[frames:], self.scopes[scopes:]
-            trace.in_dead_code, trace.in_static, trace.serialize_next_loop = flags
+            trace.in_dead_code, trace.in_static, trace.next_loop = flags
             self.locate(self.line)
 
     def scope_of(self, name: str) -> dict[str, Any] | None:

@@ -12,7 +12,7 @@ from quadrants.lang import expr
 from quadrants.lang.containers import Container
 from quadrants.lang.exception import QuadrantsCompilationError, QuadrantsSyntaxError, QuadrantsTypeError
 from quadrants.lang.expr import Expr
-from quadrants.lang.loops import grouped, ndrange
+from quadrants.lang.loops import LoopConfig, grouped, ndrange
 from quadrants.tracer.arrays import TracedArray
 from quadrants.tracer.expressions import expand
 from quadrants.tracer.frame import Flow, Frame, Loop, handles
@@ -81,12 +81,13 @@ def _runtime_for(frame: Frame, node: ast.For, ranges: list[tuple[Any, ...]], arr
     for name in names:
         if not may_shadow and name != "_" and frame.scope_of(name) is not None:
             raise QuadrantsSyntaxError(f"'{name}' is already a variable here; give the loop another name for its index")
-    serial, frame.trace.serialize_next_loop = frame.trace.serialize_next_loop, False
+    config, frame.trace.next_loop = frame.trace.next_loop, LoopConfig()
     frame.locate(node.lineno)
     bounds = [[expr.native(bound) for bound in axis] for axis in ranges]
-    values = arrange(
-        [Expr(index) for index in frame.builder.begin_for(bounds, frame.builder.depth == 0 and not serial)]
-    )
+    is_parallel = frame.builder.depth == 0 and not config.is_serial
+    values = arrange([Expr(index) for index in frame.builder.begin_for(bounds, is_parallel)])
+    if is_parallel and config.block_dim is not None:
+        frame.builder.set_block_dim(config.block_dim)
     if len(values) != len(names):
         raise QuadrantsSyntaxError(
             f"this loop gives {len(values)} values at a time, but has {len(names)} targets; "

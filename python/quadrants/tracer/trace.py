@@ -11,6 +11,7 @@ from quadrants.lang import log
 from quadrants.lang.config import Config
 from quadrants.lang.containers import Container, Field, Ndarray
 from quadrants.lang.expr import Expr
+from quadrants.lang.loops import LoopConfig
 from quadrants.tracer.arrays import TracedArray
 from quadrants.tracer.captures import Captures, Step, is_record
 from quadrants.types.scalars import DataType
@@ -27,7 +28,7 @@ class Trace:
         self.captures = Captures()
         self.frames: list[Frame] = []
         self.fixed_storage: list[_core.Storage | None] = []  # for each array parameter
-        self.serialize_next_loop = False
+        self.next_loop = LoopConfig()
         self.unrolled = 0  # iterations of static loops and comprehensions
         self.in_static = False
         self.in_dead_code = False

@@ -57,7 +57,7 @@ class ChunkFunction : public CpuFunction {
   }
 
   void reduce(ir::Value node, Value* value) override {
-    const Accumulator& accumulator = accumulators_.at(task_.target_of(node));
+    const Accumulator& accumulator = accumulators_.at(task_.targets.position_of(node));
     if (value->getType()->isVectorTy()) {
       accumulator.add(value);
       return;

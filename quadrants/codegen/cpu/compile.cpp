@@ -1,49 +1,62 @@
 #include "quadrants/codegen/cpu/compile.h"
 
-#include <llvm/IR/Module.h>
+#include <llvm/Analysis/TargetTransformInfo.h>
+#include <llvm/IR/LegacyPassManager.h>
+#include <llvm/Pass.h>
+#include <llvm/Target/TargetMachine.h>
+#include <llvm/Transforms/Scalar.h>
+#include <llvm/Transforms/Utils.h>
 
 #include "quadrants/codegen/cpu/linker.h"
-#include "quadrants/codegen/cpu/machine.h"
 #include "quadrants/codegen/cpu/tasks.h"
+#include "quadrants/codegen/llvm/machine.h"
 #include "quadrants/core/analysis/cost.h"
+#include "quadrants/core/analysis/resources.h"
+#include "quadrants/core/ir/parameters.h"
 
 namespace qd::codegen {
 namespace {
 
 constexpr float kLongCycles = 1e5F;
 
+// Our own passes have done the rest. InstCombine would also undo the 32-bit form of masks.
+void optimise(Machine& machine) {
+  llvm::legacy::PassManager passes;
+  passes.add(llvm::createTargetTransformInfoWrapperPass(machine.target.getTargetIRAnalysis()));
+  passes.add(llvm::createPromoteMemoryToRegisterPass());
+  passes.add(llvm::createInstSimplifyLegacyPass());
+  passes.add(llvm::createEarlyCSEPass());
+  passes.add(llvm::createCFGSimplificationPass());
+  passes.add(llvm::createLICMPass());
+  passes.run(machine.module);
+}
+
 }  // namespace
 
 Artifact compile_for_cpu(const ir::Function& function, const CpuOptions& options) {
-  Artifact artifact{.name = function.name,
-                    .target = std::string(options.level.name),
-                    .frame_bytes = function.frame_bytes,
-                    .sites = function.sites,
-                    .locations = function.locations};
-  for (const ir::ArrayId result : function.results) {
-    artifact.results.push_back({function.arrays[result].type, function.arrays[result].slot});
+  if (const ir::Value node = first_block_operation(function, function.body)) {
+    refuse(function, function[node], CompileError::Kind::Syntax,
+           "shared arrays, barriers and thread indices need a GPU, and this kernel is compiled for the CPU");
   }
-  for (const ir::Node& node : function.nodes) {
-    artifact.uses_random |= node.op == ir::Op::Arg && node.imm == abi::kRandomKeySlot;
-  }
+  Artifact artifact = artifact_of(function, options.level.name);
 
-  llvm::LLVMContext context;
-  context.setDiscardValueNames(true);
-  llvm::Module module("kernel", context);
-  const CpuMachine machine(options);
-  machine.prepare(module);
-  KernelState kernel(function, options.fast_math);
+  Machine machine(
+      {"x86_64-unknown-linux-gnu", std::string(options.level.llvm_cpu), options.level.has_gather ? "+fast-gather" : ""},
+      options.common);
+  KernelState kernel(function, options.common.fast_math);
   std::vector<std::string> entries;
   for (const ir::Value task : function.body.nodes) {
     entries.push_back("task" + std::to_string(entries.size()));
-    emit_cpu_task(module, kernel, task, entries.back(), options);
+    emit_cpu_task(machine.module, kernel, task, entries.back(), options);
     if (function.parallel_loop_of(task) == ir::kNoValue) {
       const ir::Cost cost = ir::cost_of(function, function.region(task));
       artifact.may_run_long |= cost.unbounded || cost.cycles > kLongCycles;
     }
   }
 
-  LinkedImage linked = link_image(machine.compile(module));
+  machine.verify();
+  optimise(machine);
+  LinkedImage linked = link_image(machine.emit());
   artifact.image = std::move(linked.image);
   for (const std::string& entry : entries) {
     artifact.launch.children.push_back({.kind = LaunchNode::Kind::Task, .entry = linked.symbols.at(entry)});

@@ -13,6 +13,8 @@ using llvm::Value;
 
 namespace {
 
+constexpr float kMaxUnpolledCycles = 1e5F;
+
 llvm::Function* create_function(llvm::Module& module, const std::string& name, llvm::ArrayRef<llvm::Type*> extra) {
   llvm::LLVMContext& context = module.getContext();
   llvm::SmallVector<llvm::Type*, 6> params{llvm::PointerType::get(context, 0)};
@@ -108,7 +110,7 @@ void CpuFunction::run_ahead(ir::Value loop, Value*& counter, llvm::MutableArrayR
     lanes.count_up(counter, end, count, [&](Value* index) {
       emitter.values.set(body.params[0], index);
       for (size_t i = 0; i < slots.size(); ++i) emitter.values.set_plain(body.params[i + 1], partial(i));
-      emitter.poll(loop);
+      poll(loop);
       emitter.emit(body.nodes, nullptr);
       for (size_t i = 0; i < slots.size(); ++i)
         ir.CreateStore(emitter.values.plain(body.yields[i + 1], true), slots[i]);
@@ -166,6 +168,8 @@ Value* CpuFunction::sleef_math(ir::Op op, Type type, llvm::ArrayRef<Value*> oper
 }
 
 Value* CpuFunction::math(ir::Op op, Type type, llvm::ArrayRef<Value*> operands) {
+  if (op == ir::Op::Rem) return ir.CreateFRem(operands[0], operands[1]);
+  if (op == ir::Op::Rsqrt) return Arithmetic(scalar, *this).exact_rsqrt(operands[0]);
   const bool is_vector = operands[0]->getType()->isVectorTy();
   if (scalar_math && !is_vector) return c_library_math(op, type, operands);
   Value* result = sleef_math(op, type, operands);
@@ -179,7 +183,17 @@ Value* CpuFunction::math(ir::Op op, Type type, llvm::ArrayRef<Value*> operands) 
       Lanes::Odds::Unlikely)[0];
 }
 
-void CpuFunction::report(uint32_t site, llvm::ArrayRef<Value*> words) {
+Value* CpuFunction::block_operation(ir::Value /*node*/) { throw InternalError("a block operation on the CPU"); }
+
+// The runtime tells the two apart by the site.
+void CpuFunction::fail_if(Value* failing, ir::Value check, llvm::function_ref<LlvmValues()> words) {
+  scalar.exit_if(failing, [&] {
+    print(kernel.function[check].imm, words());
+    leave();
+  });
+}
+
+void CpuFunction::print(uint32_t site, llvm::ArrayRef<Value*> words) {
   llvm::Type* buffer = llvm::ArrayType::get(ir.getInt64Ty(), words.size());
   if (!words_) words_ = llvm::cast<llvm::AllocaInst>(scalar.stack_slot(buffer));
   if (words_->getAllocatedType()->getArrayNumElements() < words.size()) words_->setAllocatedType(buffer);
@@ -187,9 +201,12 @@ void CpuFunction::report(uint32_t site, llvm::ArrayRef<Value*> words) {
   call_runtime(abi::kReport, {ir.getInt32(site), words_});
 }
 
-Value* CpuFunction::should_stop() {
+void CpuFunction::poll(ir::Value loop) {
+  const ir::Function& f = kernel.function;
+  const auto trips = f.trip_count(loop);
+  if (trips && static_cast<float>(*trips) * (ir::cost_of(f, f.region(loop)).cycles + 1) < kMaxUnpolledCycles) return;
   Value* flag = scalar.advance(function->getArg(0), offsetof(abi::Launch, stop));
-  return ir.CreateIsNotNull(ir.CreateLoad(ir.getInt32Ty(), flag, true));
+  scalar.exit_if(ir.CreateIsNotNull(ir.CreateLoad(ir.getInt32Ty(), flag, true)), [&] { leave(); });
 }
 
 }  // namespace qd::codegen

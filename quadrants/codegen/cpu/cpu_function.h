@@ -20,10 +20,12 @@ class CpuFunction : public TaskTarget {
   void reduce(ir::Value node, llvm::Value* value) override;
   void run_ahead(ir::Value loop, llvm::Value*& counter, llvm::MutableArrayRef<llvm::Value*> carried) override;
   llvm::Value* math(ir::Op op, Type type, llvm::ArrayRef<llvm::Value*> operands) override;
-  void report(uint32_t site, llvm::ArrayRef<llvm::Value*> words) override;
-  llvm::Value* should_stop() override;
-  void leave() override { ir.CreateRetVoid(); }
+  llvm::Value* block_operation(ir::Value node) override;
+  void print(uint32_t site, llvm::ArrayRef<llvm::Value*> words) override;
+  void fail_if(llvm::Value* failing, ir::Value check, llvm::function_ref<LlvmValues()> words) override;
+  void poll(ir::Value loop) override;
 
+  void leave() { ir.CreateRetVoid(); }
   // Calls a function of the runtime, with the launch and then `operands`.
   llvm::CallInst* call_runtime(const char* name, LlvmValues operands);
   // Loads, on entry to the function, what does not change while it runs.

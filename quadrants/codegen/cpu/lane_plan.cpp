@@ -1,7 +1,5 @@
 #include "quadrants/codegen/cpu/lane_plan.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <cmath>
 #include <set>
@@ -9,6 +7,7 @@
 #include "quadrants/codegen/cpu/lane_cost.h"
 #include "quadrants/core/analysis/accumulators.h"
 #include "quadrants/core/analysis/dependence.h"
+#include "quadrants/core/analysis/resources.h"
 #include "quadrants/core/error.h"
 
 namespace qd::codegen {
@@ -30,21 +29,6 @@ constexpr float kVectorLoopSetup = 12;
 constexpr float kClearGain = 0.8F;
 
 }  // namespace
-
-// For one lane.
-int64_t LanePlanner::local_bytes(const ir::Region& region) const {
-  std::set<ir::ArrayId> seen;
-  int64_t bytes = 0;
-  f_.walk(region, [&](ir::Value value) {
-    if (f_[value].op != Op::Declare || !seen.insert(f_[value].imm).second) return;
-    bytes += f_.array_of(value).element_count() * size_of(f_.array_of(value).type);
-    if (bytes <= kMaxLocalBytes) return;
-    throw CompileError(CompileError::Kind::Other,
-                       fmt::format("{}local vectors and matrices that are indexed at run time take more than {} bytes",
-                                   describe_location(f_.locations, f_[value].location), kMaxLocalBytes));
-  });
-  return bytes;
-}
 
 int LanePlanner::natural_lanes(ir::Value loop, const ir::Cost& cost) const {
   if (options_.lanes != 0) return options_.lanes;
@@ -68,7 +52,8 @@ bool LanePlanner::can_use_lanes(ir::Value loop, int lanes) const {
   // Lockstep lanes would interleave the lines of different iterations.
   bool prints = false;
   f_.walk(f_.region(loop), [&](ir::Value value) { prints |= f_[value].op == Op::Print; });
-  return local_bytes(f_.region(loop)) * lanes <= kMaxLocalBytes && !prints && !iterations_may_wait(f_, loop, uses_);
+  return local_bytes(f_, f_.region(loop), kMaxLocalBytes) * lanes <= kMaxLocalBytes && !prints &&
+         !iterations_may_wait(f_, loop, uses_);
 }
 
 std::optional<std::vector<Combine>> LanePlanner::independent_rounds(ir::Value loop) const {
@@ -92,7 +77,7 @@ std::optional<std::vector<Combine>> LanePlanner::independent_rounds(ir::Value lo
   for (const ir::Value param : f_.carried_params(loop)) {
     const auto combine = accumulation_of(f_, loop, combines.size());
     const bool rounds = is_float(f_.type_of(param)) && (combine == Combine::Add || combine == Combine::Mul);
-    if (!combine || (rounds && !options_.fast_math)) return std::nullopt;
+    if (!combine || (rounds && !options_.common.fast_math)) return std::nullopt;
     combines.push_back(*combine);
   }
   return combines;
@@ -124,7 +109,7 @@ void LanePlanner::plan_inner(const ir::Region& region, InnerPlan& plan) const {
 }
 
 VectorLoops LanePlanner::plan_serial(const ir::Region& task) const {
-  local_bytes(task);
+  local_bytes(f_, task, kMaxLocalBytes);
   InnerPlan inner;
   plan_inner(task, inner);
   return std::move(inner.loops);

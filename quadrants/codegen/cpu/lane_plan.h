@@ -51,7 +51,6 @@ class LanePlanner {
     std::map<ir::Value, float> cycles;
   };
 
-  int64_t local_bytes(const ir::Region& region) const;
   int natural_lanes(ir::Value loop, const ir::Cost& cost) const;
   bool can_use_lanes(ir::Value loop, int lanes) const;
   std::optional<std::vector<Combine>> independent_rounds(ir::Value loop) const;

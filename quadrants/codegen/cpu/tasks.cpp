@@ -84,13 +84,7 @@ void emit_dispatch(CpuFunction& entry, const ParallelTask& task, llvm::Function*
     scalar.store(byte(task.f[node].combine), target, offsetof(abi::Target, combine));
   }
 
-  Value* iterations = ir.getInt64(1);
-  for (Value* length : lengths) {
-    // A count that wrapped would run too few iterations. One that is capped here never ends either way.
-    Value* product = ir.CreateMul(ir.CreateZExt(iterations, ir.getInt128Ty()), ir.CreateZExt(length, ir.getInt128Ty()));
-    product = ir.CreateBinaryIntrinsic(llvm::Intrinsic::umin, product, ir.getIntN(128, uint64_t{1} << 62));
-    iterations = ir.CreateTrunc(product, ir.getInt64Ty());
-  }
+  Value* iterations = saturating_product(ir, lengths);
   const LanePlan& plan = task.plan;
   using abi::ParallelLoop;
   Value* loop = allocate(sizeof(ParallelLoop));

@@ -1,5 +1,8 @@
 #include "quadrants/codegen/llvm/access_emitter.h"
 
+#include "quadrants/core/analysis/affine.h"
+#include "quadrants/core/artifact/signature.h"
+
 namespace qd::codegen {
 
 using ir::Op;
@@ -10,7 +13,11 @@ namespace {
 
 constexpr auto kRelaxed = llvm::AtomicOrdering::Monotonic;
 
-std::optional<AtomicRMWInst::BinOp> native_atomic(Combine combine, Type type) {
+std::optional<AtomicRMWInst::BinOp> native_atomic(Combine combine, Type type, const Capabilities& can) {
+  if ((combine == Combine::Min || combine == Combine::Max) && can.atomic_extremes && is_integer(type)) {
+    if (combine == Combine::Min) return is_signed(type) ? AtomicRMWInst::Min : AtomicRMWInst::UMin;
+    return is_signed(type) ? AtomicRMWInst::Max : AtomicRMWInst::UMax;
+  }
   switch (combine) {
     case Combine::Add:
       return is_float(type) ? AtomicRMWInst::FAdd : AtomicRMWInst::Add;
@@ -75,9 +82,9 @@ Value* AccessEmitter::base(ir::ArrayId id) {
   const ir::Array& array = f_.arrays[id];
   if (array.space != ir::Space::Local) return target_.base_address(id);
   Value*& slot = locals_[id];
-  if (!slot)
-    slot = lanes_.stack_slot(
-        llvm::ArrayType::get(lanes_.vector_of(lanes_.memory_type(array.type)), array.element_count()));
+  llvm::Type* element = lanes_.memory_type(array.type);
+  if (lanes_.count > 1) element = lanes_.vector_of(element);
+  if (!slot) slot = lanes_.stack_slot(llvm::ArrayType::get(element, array.element_count()));
   return slot;
 }
 
@@ -89,8 +96,32 @@ Value* AccessEmitter::stride(const ir::Array& array, size_t axis) const {
   return ir_.getInt64(array.space == ir::Space::Local ? fixed * lanes_.count : fixed);
 }
 
+// The constant part is added last, where it fits in the instruction, so neighbouring accesses share one address. Sums
+// may wrap on the way, because the offset without that part still fits an i32.
+LaneAddress AccessEmitter::narrow_address(ir::Value access) {
+  const ir::Array& array = f_.array_of(access);
+  Value* offset = ir_.getInt32(0);
+  int64_t displacement = 0;
+  for (size_t axis = 0; axis < array.rank(); ++axis) {
+    ir::Value index = f_.operand(access, axis);
+    const ir::Displacement parts = ir::displacement_of(f_, index);
+    const int64_t fixed = array.axes[axis].stride;
+    if (fixed != ir::kDynamic && std::abs(displacement + parts.offset * fixed) <= kMaxDisplacement) {
+      displacement += parts.offset * fixed;
+      index = parts.base;
+    }
+    if (index == ir::kNoValue) continue;
+    offset = ir_.CreateAdd(ir_.CreateMul(values_.held(index), ir_.CreateTrunc(stride(array, axis), ir_.getInt32Ty())),
+                           offset);
+  }
+  return {.base = ir_.CreatePtrAdd(base(f_[access].imm), offset),
+          .offset = ir_.getInt64(displacement),
+          .step = ir_.getInt64(0)};
+}
+
 LaneAddress AccessEmitter::address(ir::Value access) {
   const ir::Array& array = f_.array_of(access);
+  if (lanes_.can.narrow_offsets && array.small) return narrow_address(access);
   const bool per_lane = array.space == ir::Space::Local && lanes_.count > 1;
   LaneAddress at{.base = base(f_[access].imm), .small = array.small};
   const auto add = [&](Value*& sum, Value* term) { sum = sum ? ir_.CreateAdd(sum, term) : term; };
@@ -123,6 +154,10 @@ LaneAddress AccessEmitter::address(ir::Value access) {
 Value* AccessEmitter::uniform_address(ir::Value access) {
   const LaneAddress at = address(access);
   return ir_.CreatePtrAdd(at.base, at.offset);
+}
+
+void AccessEmitter::apply_total(ir::Value reduce, Value* total) {
+  update_atomically(reduce, uniform_address(reduce), to_memory(total, f_.array_of(reduce).type), nullptr);
 }
 
 // A u1 is stored as a byte.
@@ -189,20 +224,9 @@ Value* AccessEmitter::update_plainly(ir::Value node, Value* address, Value* valu
   return old;
 }
 
-Value* AccessEmitter::update_atomically(ir::Value node, Value* address, Value* value, Value* lane) const {
-  const ir::Array& array = f_.array_of(node);
-  const llvm::Align align(size_of(array.type));
-  const auto swap = [&](Value* expected, Value* desired) {
-    return ir_.CreateAtomicCmpXchg(address, expected, desired, align, kRelaxed, kRelaxed);
-  };
-  if (f_[node].op == Op::CompareSwap) {
-    return ir_.CreateExtractValue(
-        swap(to_memory(values_.in_lane(f_.operand(node, array.rank()), lane), array.type), value), 0);
-  }
-  if (const auto native = native_atomic(f_[node].combine, array.type)) {
-    return ir_.CreateAtomicRMW(*native, address, value, align, kRelaxed);
-  }
-  llvm::Type* word = ir_.getIntNTy(8 * size_of(array.type));
+Value* AccessEmitter::update_by_swapping(ir::Value node, Value* address, Value* value) const {
+  const llvm::Align align(size_of(f_.array_of(node).type));
+  llvm::Type* word = ir_.getIntNTy(8 * align.value());
   llvm::LoadInst* first = ir_.CreateAlignedLoad(word, address, align);
   first->setAtomic(kRelaxed);
   const LlvmValues last = lanes_.repeat({first}, [&](const LlvmValues& seen) {
@@ -212,11 +236,32 @@ Value* AccessEmitter::update_atomically(ir::Value node, Value* address, Value* v
     return lanes_.choose(
         ir_.CreateICmpEQ(desired, seen[0]), [&] { return LlvmValues{ir_.getFalse(), seen[0]}; },
         [&] {
-          Value* outcome = swap(seen[0], desired);
+          Value* outcome = ir_.CreateAtomicCmpXchg(address, seen[0], desired, align, kRelaxed, kRelaxed);
           return LlvmValues{ir_.CreateNot(ir_.CreateExtractValue(outcome, 1)), ir_.CreateExtractValue(outcome, 0)};
         });
   });
   return ir_.CreateBitCast(last[0], value->getType());
+}
+
+Value* AccessEmitter::update_atomically(ir::Value node, Value* address, Value* value, Value* lane) const {
+  const ir::Array& array = f_.array_of(node);
+  const llvm::Align align(size_of(array.type));
+  if (f_[node].op == Op::CompareSwap) {
+    Value* expected = to_memory(values_.in_lane(f_.operand(node, array.rank()), lane), array.type);
+    return ir_.CreateExtractValue(ir_.CreateAtomicCmpXchg(address, expected, value, align, kRelaxed, kRelaxed), 0);
+  }
+  const auto native = native_atomic(f_[node].combine, array.type, lanes_.can);
+  const auto swapping = [&] { return LlvmValues{update_by_swapping(node, address, value)}; };
+  const auto direct = [&] { return LlvmValues{ir_.CreateAtomicRMW(*native, address, value, align, kRelaxed)}; };
+  if (!native) return swapping()[0];
+  if (!lanes_.can.atomic_adds_flush || native != AtomicRMWInst::FAdd || array.type != Type::F32 ||
+      array.space == ir::Space::Shared) {
+    return direct()[0];
+  }
+  // From this size on, a subnormal is too small to change the sum, and the sum cannot be one.
+  Value* is_tiny =
+      ir_.CreateFCmpOLT(math_.apply(Op::Abs, Type::F32, value), llvm::ConstantFP::get(value->getType(), 0x1p-100));
+  return lanes_.choose(is_tiny, swapping, direct, Lanes::Odds::Unlikely)[0];
 }
 
 // One atomic serves all lanes, as when they claim slots of a list.

@@ -26,6 +26,8 @@ class AccessEmitter {
 
   // Of an access whose indices are uniform.
   llvm::Value* uniform_address(ir::Value access);
+  // Combines a scalar into the location of a Reduce, atomically.
+  void apply_total(ir::Value reduce, llvm::Value* total);
   llvm::Value* stride(const ir::Array& array, size_t axis) const;
 
  private:
@@ -33,12 +35,14 @@ class AccessEmitter {
 
   std::optional<int64_t> distance(ir::Value from, ir::Value to) const;
   LaneAddress address(ir::Value access);
+  LaneAddress narrow_address(ir::Value access);
   llvm::Value* base(ir::ArrayId id);
   llvm::Value* to_memory(llvm::Value* value, Type type) const;
   llvm::Value* from_memory(llvm::Value* value, Type type) const;
   LlvmValues stored_vectors(Run run) const;
   llvm::Value* combine_in_memory_form(ir::Value node, llvm::Value* old, llvm::Value* value) const;
   llvm::Value* update_plainly(ir::Value node, llvm::Value* address, llvm::Value* value) const;
+  llvm::Value* update_by_swapping(ir::Value node, llvm::Value* address, llvm::Value* value) const;
   llvm::Value* update_atomically(ir::Value node, llvm::Value* address, llvm::Value* value, llvm::Value* lane) const;
 
   void emit_load(Run run, llvm::Value* mask);

@@ -31,6 +31,10 @@ Value* Arithmetic::across_lanes(Combine how, Type type, Value* vector) const {
   return ir_.CreateExtractElement(vector, uint64_t{0});
 }
 
+Value* Arithmetic::exact_rsqrt(Value* value) const {
+  return ir_.CreateFDiv(llvm::ConstantFP::get(value->getType(), 1), ir_.CreateUnaryIntrinsic(Intrinsic::sqrt, value));
+}
+
 // Spelled as compare and select, which is one instruction when `b` is a constant. LLVM's intrinsics also order zeros.
 Value* Arithmetic::extreme(Op op, Value* a, Value* b) const {
   const auto beats = op == Op::Min || op == Op::Minimum ? llvm::CmpInst::FCMP_OLT : llvm::CmpInst::FCMP_OGT;
@@ -43,7 +47,8 @@ Value* Arithmetic::extreme(Op op, Value* a, Value* b) const {
 
 // While the quotient is small enough to be exact, one fused multiply-add gives the exact remainder.
 Value* Arithmetic::remainder(Type type, Value* a, Value* b) const {
-  if (!lanes_.can.fma) return ir_.CreateFRem(a, b);
+  const auto exact = [&] { return LlvmValues{target_.math(Op::Rem, type, {a, b})}; };
+  if (!lanes_.can.fma) return exact()[0];
   Value* x = ir_.CreateUnaryIntrinsic(Intrinsic::fabs, a);
   Value* y = ir_.CreateUnaryIntrinsic(Intrinsic::fabs, b);
   Value* whole = ir_.CreateUnaryIntrinsic(Intrinsic::trunc, ir_.CreateFDiv(x, y));
@@ -56,9 +61,7 @@ Value* Arithmetic::remainder(Type type, Value* a, Value* b) const {
     Value* overshot = ir_.CreateFCmpOLT(rest, llvm::Constant::getNullValue(a->getType()));
     return LlvmValues{ir_.CreateCopySign(ir_.CreateSelect(overshot, ir_.CreateFAdd(rest, y), rest), a)};
   };
-  return lanes_.choose(
-      hard->getType()->isVectorTy() ? lanes_.any(hard) : hard, [&] { return LlvmValues{ir_.CreateFRem(a, b)}; }, fast,
-      Lanes::Odds::Unlikely)[0];
+  return lanes_.choose(hard->getType()->isVectorTy() ? lanes_.any(hard) : hard, exact, fast, Lanes::Odds::Unlikely)[0];
 }
 
 Value* Arithmetic::apply_float(Op op, Type type, Value* a, Value* b) const {

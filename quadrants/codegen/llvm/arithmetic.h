@@ -14,6 +14,7 @@ class Arithmetic {
   llvm::Value* combine(Combine how, Type type, llvm::Value* old, llvm::Value* value) const {
     return how == Combine::Replace ? value : apply(ir::op_of(how), type, old, value);
   }
+  llvm::Value* exact_rsqrt(llvm::Value* value) const;
   // Combines all lanes, always in the same order.
   llvm::Value* across_lanes(Combine how, Type type, llvm::Value* vector) const;
   llvm::Value* cast(llvm::Value* value, Type from, Type to) const;

@@ -14,7 +14,6 @@ namespace {
 
 // Below this, running an arm for nothing costs less than a branch that may be mispredicted.
 constexpr float kMaxSpeculatedCycles = 14;
-constexpr float kMaxUnpolledCycles = 1e5F;
 
 }  // namespace
 
@@ -94,8 +93,9 @@ class BodyEmitter::LoopEmitter {
     Value* const active = diverges_ ? carried[1] : mask_;
     if (counts_) values_.set(region_.params[0], carried[0]);
     for (size_t i = 0; i < params_.size(); ++i) values_.set(params_[i], carried[kFirst + i]);
-    e_.poll(node_);
+    e_.target_.poll(node_);
     e_.emit(region_.nodes, active);
+    e_.target_.rejoin(node_);
 
     LlvmValues next = carried;
     for (size_t i = 0; i < params_.size(); ++i) {
@@ -166,8 +166,11 @@ void BodyEmitter::emit_node(ir::Value node, Value* mask) {
     return;
   }
   const Op op = f_[node].op;
+  if (is_block_operation(op)) return values.set(node, target_.block_operation(node));
+  if (f_.is_control(node)) target_.rejoin(node);
   switch (op) {
     case Op::Declare:
+    case Op::BlockDim:
       return;
     case Op::If:
       return shapes_.diverges(f_, node) ? emit_divergent_if(node, mask) : emit_uniform_if(node, mask);
@@ -179,7 +182,8 @@ void BodyEmitter::emit_node(ir::Value node, Value* mask) {
     case Op::CheckIndex:
       return emit_index_check(node, mask);
     case Op::Print:
-      return lanes_.for_each_lane(mask, [&](Value* lane) { report(node, f_.operands(node), lane); });
+      return lanes_.for_each_lane(mask,
+                                  [&](Value* lane) { target_.print(f_[node].imm, words(f_.operands(node), lane)); });
     default:
       if (info(op).effect != ir::Effect::Pure) throw InternalError("cannot emit " + std::string(info(op).name));
       emit_pure(node);
@@ -237,6 +241,7 @@ void BodyEmitter::emit_pure(ir::Value node) {
 LlvmValues BodyEmitter::emit_arm(ir::Value node, size_t arm, Value* mask) {
   const ir::Region& region = f_.region(node, arm);
   emit(region.nodes, mask);
+  target_.rejoin(node);
   LlvmValues yields;
   for (const ir::Value result : f_.control(node).results) {
     yields.push_back(values.as(region.yields[yields.size()], values.shape(result).is_varying()));
@@ -275,36 +280,50 @@ void BodyEmitter::emit_divergent_if(ir::Value node, Value* mask) {
   }
 }
 
-void BodyEmitter::leave_if(Value* condition, llvm::function_ref<void()> first) {
-  llvm::BasicBlock* leaving = lanes_.new_block();
-  llvm::BasicBlock* staying = lanes_.new_block();
-  lanes_.branch(condition, leaving, staying, Lanes::Odds::Unlikely);
-  ir_.SetInsertPoint(leaving);
-  first();
-  target_.leave();
-  ir_.SetInsertPoint(staying);
+LlvmValues BodyEmitter::axis_lengths(ir::Value parallel) const {
+  const auto bound = [&](size_t i) { return ir_.CreateSExt(values.held(f_.operand(parallel, i)), ir_.getInt64Ty()); };
+  LlvmValues lengths;
+  for (size_t axis = 0; axis < f_.counters(parallel).size(); ++axis) {
+    Value* begin = bound(2 * axis);
+    Value* length = ir_.CreateSub(bound(2 * axis + 1), begin);
+    const bool is_whole_axis =
+        f_.integer(f_.operand(parallel, 2 * axis)) == 0 && f_[f_.operand(parallel, 2 * axis + 1)].op == Op::Extent;
+    lengths.push_back(is_whole_axis ? length
+                                    : ir_.CreateBinaryIntrinsic(llvm::Intrinsic::smax, length, ir_.getInt64(0)));
+  }
+  return lengths;
 }
 
-void BodyEmitter::poll(ir::Value loop) {
-  const auto trips = f_.trip_count(loop);
-  if (trips && static_cast<float>(*trips) * (ir::cost_of(f_, f_.region(loop)).cycles + 1) < kMaxUnpolledCycles) return;
-  leave_if(target_.should_stop(), [] {});
+// A count that wrapped would run too few iterations. One that is capped here never ends either way.
+Value* saturating_product(llvm::IRBuilder<>& ir, const LlvmValues& lengths) {
+  Value* product = lengths[0];
+  for (size_t axis = 1; axis < lengths.size(); ++axis) {
+    if (axis == 1) {
+      product = ir.CreateMul(product, lengths[axis]);
+    } else {
+      product = ir.CreateMul(ir.CreateZExt(product, ir.getInt128Ty()), ir.CreateZExt(lengths[axis], ir.getInt128Ty()));
+    }
+    product = ir.CreateBinaryIntrinsic(llvm::Intrinsic::umin, product,
+                                       llvm::ConstantInt::get(product->getType(), uint64_t{1} << 62));
+    product = ir.CreateTrunc(product, ir.getInt64Ty());
+  }
+  return product;
 }
 
-void BodyEmitter::report(ir::Value node, std::span<const ir::Value> holes, Value* lane) {
+LlvmValues BodyEmitter::words(std::span<const ir::Value> holes, Value* lane) const {
   LlvmValues words;
   for (const ir::Value hole : holes) {
     Value* bits = ir_.CreateBitCast(values.in_lane(hole, lane), ir_.getIntNTy(bits_of(f_.type_of(hole))));
     words.push_back(ir_.CreateZExt(bits, ir_.getInt64Ty()));
   }
-  target_.report(f_[node].imm, words);
+  return words;
 }
 
 void BodyEmitter::fail_where(Value* failing, ir::Value node, std::span<const ir::Value> holes, Value* mask) {
   const bool varying = failing->getType()->isVectorTy();
   Value* culprits = varying ? lanes_.both(mask, failing) : mask;
-  leave_if(varying ? lanes_.any(culprits) : failing,
-           [&] { report(node, holes, culprits ? lanes_.first_lane(culprits) : ir_.getInt64(0)); });
+  target_.fail_if(varying ? lanes_.any(culprits) : failing, node,
+                  [&] { return words(holes, culprits ? lanes_.first_lane(culprits) : ir_.getInt64(0)); });
 }
 
 void BodyEmitter::emit_check(ir::Value node, Value* mask) {

@@ -13,8 +13,8 @@ class BodyEmitter {
   BodyEmitter(KernelState& kernel, const Lanes& lanes, const ir::LaneShapes& shapes, TaskTarget& target);
 
   void emit(std::span<const ir::Value> nodes, llvm::Value* mask);
-  // Leaves the task if it has been told to stop, unless `loop` is known to be short.
-  void poll(ir::Value loop);
+  // As i64s, never negative.
+  LlvmValues axis_lengths(ir::Value parallel) const;
 
   ValueTable values;
   AccessEmitter memory;
@@ -34,8 +34,7 @@ class BodyEmitter {
   void emit_index_check(ir::Value node, llvm::Value* mask);
   // `failing` is an i1 or a mask.
   void fail_where(llvm::Value* failing, ir::Value node, std::span<const ir::Value> holes, llvm::Value* mask);
-  void report(ir::Value node, std::span<const ir::Value> holes, llvm::Value* lane);
-  void leave_if(llvm::Value* condition, llvm::function_ref<void()> first);
+  LlvmValues words(std::span<const ir::Value> holes, llvm::Value* lane) const;
 
   const KernelState& kernel_;
   const ir::Function& f_;
@@ -45,5 +44,8 @@ class BodyEmitter {
   TaskTarget& target_;
   Arithmetic math_;
 };
+
+// The number of iterations, from the lengths of the axes.
+llvm::Value* saturating_product(llvm::IRBuilder<>& ir, const LlvmValues& lengths);
 
 }  // namespace qd::codegen

@@ -137,6 +137,15 @@ void Lanes::when(Value* condition, llvm::function_ref<void()> yes, llvm::functio
   choose(condition, without_results(yes), no ? Arm(otherwise) : Arm(), odds);
 }
 
+void Lanes::exit_if(Value* condition, llvm::function_ref<void()> exit) const {
+  BasicBlock* leaving = new_block();
+  BasicBlock* staying = new_block();
+  branch(condition, leaving, staying, Odds::Unlikely);
+  ir.SetInsertPoint(leaving);
+  exit();
+  ir.SetInsertPoint(staying);
+}
+
 LlvmValues Lanes::repeat(const LlvmValues& initial, llvm::function_ref<LlvmValues(const LlvmValues&)> body) const {
   BasicBlock* before = ir.GetInsertBlock();
   BasicBlock* header = new_block();

@@ -14,6 +14,9 @@ struct Capabilities {
   bool fma = false;
   bool gather = false;
   bool mask_registers = false;
+  bool atomic_extremes = false;    // of integers
+  bool atomic_adds_flush = false;  // f32 subnormals, except in shared memory
+  bool narrow_offsets = false;     // 32-bit address arithmetic is cheaper
 };
 
 // An IRBuilder with the vocabulary of SIMD lanes, and structured control flow.
@@ -62,6 +65,8 @@ class Lanes {
   LlvmValues choose(llvm::Value* condition, Arm yes, Arm no = {}, Odds odds = Odds::Even) const;
   void when(llvm::Value* condition, llvm::function_ref<void()> yes, llvm::function_ref<void()> no = {},
             Odds odds = Odds::Even) const;
+  // For what is unlikely. `exit` ends its block, and code goes on where the condition is false.
+  void exit_if(llvm::Value* condition, llvm::function_ref<void()> exit) const;
   // A do-while loop. `body` maps the carried values to "go on?" followed by the next ones. Returns the last.
   LlvmValues repeat(const LlvmValues& initial, llvm::function_ref<LlvmValues(const LlvmValues&)> body) const;
   // Runs `round` for each i32 from `begin`, in steps that land on `end` exactly.

@@ -23,14 +23,19 @@ class TaskTarget {
   virtual void run_ahead(ir::Value /*loop*/, llvm::Value*& /*counter*/,
                          llvm::MutableArrayRef<llvm::Value*> /*carried*/) {}
 
-  // A transcendental function, of scalars or of vectors.
+  // A transcendental function, a reciprocal square root or a float remainder, of scalars or of vectors.
   virtual llvm::Value* math(ir::Op op, Type type, llvm::ArrayRef<llvm::Value*> operands) = 0;
 
-  // Hands a site's values, as 64-bit words, to the host.
-  virtual void report(uint32_t site, llvm::ArrayRef<llvm::Value*> words) = 0;
-  virtual llvm::Value* should_stop() = 0;
-  // Ends this thread's work on the task, and the current block.
-  virtual void leave() = 0;
+  // A barrier, a fence or a thread's index.
+  virtual llvm::Value* block_operation(ir::Value node) = 0;
+  // Called before a control node, and at the end of each of its regions.
+  virtual void rejoin(ir::Value /*control*/) {}
+
+  // These hand a site's values, as 64-bit words, to the host. `words` is emitted only where the check fails.
+  virtual void print(uint32_t site, llvm::ArrayRef<llvm::Value*> words) = 0;
+  virtual void fail_if(llvm::Value* failing, ir::Value check, llvm::function_ref<LlvmValues()> words) = 0;
+  // At the start of a loop's round: ends the thread's work if the launch has been stopped.
+  virtual void poll(ir::Value loop) = 0;
 };
 
 }  // namespace qd::codegen

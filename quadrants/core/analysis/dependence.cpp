@@ -44,6 +44,7 @@ class UsageAnalysis {
     const auto all = [&](auto&& holds) { return std::ranges::all_of(accesses, holds); };
     const Value first = accesses.front();
     if (all([&](Value v) { return !is_write(f_[v].op); })) return Usage::ReadOnly;
+    if (f_.array_of(first).space == Space::Shared) return Usage::Contended;
     if (f_.array_of(first).shifted_alias) return Usage::Ordered;
     if (std::ranges::all_of(f_.counters(loop_), [&](Value param) { return separates(param, accesses); }))
       return Usage::Owned;
@@ -72,7 +73,9 @@ class UsageAnalysis {
     const auto reduces = [&](Value access) {
       return only_combines(access, f_[update].combine) && has_fixed_location(access);
     };
-    return reduces(update) && !f_.array_of(update).shifted_alias && std::ranges::all_of(accesses, [&](Value other) {
+    const Array& array = f_.array_of(update);
+    return reduces(update) && !array.shifted_alias && array.space != Space::Shared &&
+           std::ranges::all_of(accesses, [&](Value other) {
              return reduces(other) || are_distinct(f_, f_.indices(update), f_.indices(other));
            });
   }
@@ -187,7 +190,7 @@ MemoryUsage memory_usage(const Function& function, Value loop, std::span<const u
 
 bool synchronises(const Function& function, Value value, std::span<const uint32_t> uses) {
   const Op op = function[value].op;
-  return op == Op::VolatileLoad || op == Op::CompareSwap || (op == Op::Atomic && uses[value] != 0);
+  return orders_memory(op) || op == Op::VolatileLoad || op == Op::CompareSwap || (op == Op::Atomic && uses[value] != 0);
 }
 
 bool iterations_may_wait(const Function& function, Value parallel, std::span<const uint32_t> uses) {

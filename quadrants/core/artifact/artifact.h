@@ -4,12 +4,14 @@
 #include <string>
 #include <vector>
 
+#include "quadrants/core/artifact/formula.h"
 #include "quadrants/core/artifact/signature.h"
 #include "quadrants/core/artifact/site.h"
 
 namespace qd {
 
-// Position-independent code and constants. The loader only has to copy it and fill in the import slots.
+// For a GPU, PTX or a code object. For the CPU, position-independent code and constants: the loader only has to copy
+// them and fill in the import slots.
 struct Image {
   struct Import {
     std::string name;
@@ -20,12 +22,24 @@ struct Image {
   std::vector<Import> imports;
 };
 
+// One kernel function of a GPU image.
+struct GpuTask {
+  std::string name;
+  std::vector<uint32_t> slots;  // of its parameters
+  uint32_t block_size = 1;
+  uint32_t shared_bytes = 0;
+  // Any number of blocks does the whole task, so these only guide the choice.
+  Formula iterations;
+  uint32_t max_blocks = 1;
+  bool reduces = false;
+};
+
 // What a launch runs, and in which order.
 struct LaunchNode {
   enum class Kind : uint8_t { Task, Sequence };
 
   Kind kind = Kind::Sequence;
-  uint64_t entry = 0;  // a task's offset in the image
+  uint64_t entry = 0;  // a task's offset in a CPU image, or its place among the GPU tasks
   std::vector<LaunchNode> children;
 };
 
@@ -40,6 +54,7 @@ struct Artifact {
   std::string target;
   Image image;
   LaunchNode launch;
+  std::vector<GpuTask> gpu_tasks;
   Signature signature;
   std::vector<Layout> layouts;  // what the code assumes of each array
   uint32_t frame_bytes = 0;

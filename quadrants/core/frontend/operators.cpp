@@ -43,11 +43,6 @@ Value floating(Context& c, const Operator& op, Operands operands) {
   return apply_as(c, op, operands, float_type(c, operands));
 }
 
-Value rsqrt(Context& c, const Operator& op, Operands operands) {
-  const Value root = floating(c, op, operands);
-  return c.b.binary(Op::Div, c.b.constant(c.b.type_of(root), 1), root);
-}
-
 Value bit_count(Context& c, const Operator& op, Operands operands) {
   return c.b.cast(arithmetic(c, op, operands), Type::I32);
 }
@@ -231,7 +226,7 @@ std::vector<Operator> all_operators() {
       {"minimum", 2, Op::Minimum, propagating_extreme},
       {"maximum", 2, Op::Maximum, propagating_extreme},
       {"sqrt", 1, Op::Sqrt, floating},
-      {"rsqrt", 1, Op::Sqrt, rsqrt},
+      {"rsqrt", 1, Op::Rsqrt, floating},
       {"exp", 1, Op::Exp, floating},
       {"log", 1, Op::Log, floating},
       {"log2", 1, Op::Log2, floating},

@@ -36,7 +36,7 @@ void Declarations::move_to_frame(ArrayId array) {
   Array& moved = arrays[array];
   moved.space = Space::Frame;
   moved.slot = frame_bytes;
-  frame_bytes += (moved.element_count() * size_of(moved.type) + 7) / 8 * 8;
+  frame_bytes += (moved.packed_bytes() + 7) / 8 * 8;
 }
 
 std::optional<int64_t> Function::trip_count(Value loop, size_t axis) const {

@@ -46,6 +46,7 @@ enum class Space : uint8_t {
   Argument,  // the caller's memory
   Frame,     // shared by the tasks of one launch
   Local,     // private to one iteration
+  Shared,    // one for each block of GPU threads
 };
 
 struct Axis {
@@ -64,6 +65,7 @@ struct Array {
   ArrayId alias_class = 0;     // arrays of different classes never overlap
   bool shifted_alias = false;  // within its class, different indices may name the same memory
   bool is_field = false;       // it overlaps no other field
+  bool aligned = false;        // it starts at a multiple of 16 bytes
   bool small = true;           // every byte offset fits an i32
 
   // A row-major array with fixed extents.
@@ -72,6 +74,7 @@ struct Array {
   bool has_fixed_layout() const;
   // Of an array whose extents are all fixed.
   int64_t element_count() const;
+  int64_t packed_bytes() const { return element_count() * size_of(type); }
 };
 
 struct Warning {

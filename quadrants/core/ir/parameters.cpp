@@ -45,6 +45,19 @@ Signature signature_of(const Function& function) {
   return signature;
 }
 
+Artifact artifact_of(const Function& function, std::string_view target) {
+  Artifact artifact{.name = function.name,
+                    .target = std::string(target),
+                    .frame_bytes = function.frame_bytes,
+                    .sites = function.sites,
+                    .locations = function.locations};
+  for (const ArrayId result : function.results) {
+    artifact.results.push_back({function.arrays[result].type, function.arrays[result].slot});
+  }
+  for (const Node& node : function.nodes) artifact.uses_random |= node.op == Op::Arg && node.imm == abi::kRandomKeySlot;
+  return artifact;
+}
+
 void assume_layouts(Function& function, std::span<const Layout> layouts) {
   std::vector<ArrayId> parameters;
   for (ArrayId id = 0; id < function.arrays.size(); ++id) {
@@ -55,6 +68,7 @@ void assume_layouts(Function& function, std::span<const Layout> layouts) {
     array.alias_class = parameters[layout.alias_of];
     array.shifted_alias = layout.shifted;
     array.small = layout.small;
+    array.aligned = layout.aligned;
     if (array.has_fixed_layout() || !layout.unit_stride) continue;
     if (layout.short_row != 0) fix_last_extent(function, array, layout.short_row);
     pack_last_axes(array, layout.short_row != 0 ? 2 : array.element_rank + 1);

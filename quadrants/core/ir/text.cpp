@@ -15,7 +15,7 @@ namespace qd::ir {
 namespace {
 
 using Names = std::initializer_list<std::string_view>;
-const Names kSpaces{"argument", "frame", "local"};
+const Names kSpaces{"argument", "frame", "local", "shared"};
 const Names kSiteKinds{"print", "assertion", "bounds", "division"};
 const Names kCombines{"add", "mul", "min", "max", "and", "or", "xor", "replace"};
 
@@ -48,7 +48,7 @@ class Printer {
     out_ << "array " << std::quoted(array.name) << ' ' << name_of(array.type) << ' ' << name_in(kSpaces, array.space)
          << " slot " << array.slot << " class " << array.alias_class << " element " << array.element_rank
          << (array.shifted_alias ? " shifted" : "") << (array.is_field ? " field" : "") << (array.small ? "" : " large")
-         << " (";
+         << (array.aligned ? " aligned" : "") << " (";
     for (const Axis& axis : array.axes) {
       for (const int64_t size : {axis.extent, axis.stride})
         out_ << ' ' << (size == kDynamic ? "?" : std::to_string(size));
@@ -192,6 +192,7 @@ class Parser {
     array.shifted_alias = accept("shifted");
     array.is_field = accept("field");
     array.small = !accept("large");
+    array.aligned = accept("aligned");
     const auto size = [&] { return accept("?") ? kDynamic : number<int64_t>(take()); };
     for (expect("("); !accept(")");) array.axes.push_back({size(), size()});
     return array;

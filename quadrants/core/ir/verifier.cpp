@@ -74,8 +74,12 @@ class Verifier {
                fills_site(value, operands);
       case Op::Print:
         return fills_site(value, operands);
-      default:
+      case Op::Random:
         return node.type == Type::U32;
+      case Op::BlockDim:
+        return f_.integer(operands[0]).value_or(0) > 0;
+      default:
+        return node.type == (info(node.op).effect == Effect::Read ? Type::I32 : Type::Void);
     }
   }
 

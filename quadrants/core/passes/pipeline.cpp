@@ -11,6 +11,7 @@ namespace {
 struct Pass {
   std::string_view name;
   void (*run)(Function&);
+  bool only_for_lanes = false;
 };
 
 #define PASS(function) \
@@ -19,7 +20,7 @@ struct Pass {
 constexpr std::array kPasses{
     PASS(lower_random),
     PASS(resolve_shared_locals),
-    PASS(nest_short_axes),
+    Pass{"nest_short_axes", nest_short_axes, true},
     PASS(unroll_short_loops),
     PASS(promote_locals),
     PASS(remove_unused_arrays),
@@ -42,6 +43,7 @@ void run_pipeline(Function& function, const PipelineOptions& options) {
   if (options.verify) verify(function);
   if (options.observe) options.observe("trace", function, 0);
   for (const Pass& pass : kPasses) {
+    if (pass.only_for_lanes && !options.for_lanes) continue;
     const auto start = std::chrono::steady_clock::now();
     pass.run(function);
     const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;

@@ -20,6 +20,8 @@ class CheckProver : public Rewriter {
   explicit CheckProver(Function& function) : Rewriter(function) {
     // Operands and loop bounds come before their users, so one sweep in node order is enough.
     for (Value value = 0; value < old.nodes.size(); ++value) {
+      if (old[value].op == Op::BlockDim) threads_ = {0, *old.integer(old.operand(value, 0)) - 1};
+      if (old[value].op == Op::Parallel) threads_ = {};
       const Range range = old.type_of(value) == Type::I32 ? unwrapped_range(value) : Range{};
       ranges_.push_back(range.fits() ? range : Range{});
     }
@@ -35,6 +37,7 @@ class CheckProver : public Rewriter {
     const Op op = old[value].op;
     if (const auto constant = old.integer(value)) return {*constant, *constant};
     if (op == Op::Extent) return {.low = 0};
+    if (op == Op::ThreadIndex) return threads_;
     if (const auto bounds = old.counter_bounds(value); !bounds.empty()) {
       return {range(bounds[0]).low, std::max(range(bounds[0]).low, range(bounds[1]).high - 1)};
     }
@@ -103,6 +106,7 @@ class CheckProver : public Rewriter {
   }
 
   std::vector<Range> ranges_;
+  Range threads_;  // of the parallel loop that the sweep is in
 };
 
 }  // namespace

@@ -2,6 +2,7 @@
 #include <map>
 #include <set>
 
+#include "quadrants/core/analysis/resources.h"
 #include "quadrants/core/passes/passes.h"
 #include "quadrants/core/passes/rewriter.h"
 
@@ -48,6 +49,16 @@ class SharedLocals : public Rewriter {
     return std::nullopt;
   }
 
+  void make_serial(Value loop, Value load) {
+    const std::string reason = "it both reads and writes '" + old.array_of(load).name + "', which its iterations share";
+    if (first_block_operation(old, old.region(loop)) != kNoValue) {
+      refuse(b.function(), old[load], CompileError::Kind::Other,
+             "this loop cannot run in blocks of threads, because " + reason);
+    }
+    serial_loops_.insert(loop);
+    b.function().warnings.push_back({"this loop runs serially, because " + reason, old[load].location});
+  }
+
   void examine(Value loop) {
     std::map<ArrayId, Accesses> shared;
     old.walk(old.region(loop), [&](Value value) {
@@ -64,10 +75,7 @@ class SharedLocals : public Rewriter {
       }
       for (const Value load : accesses.loads) {
         if (old[load].op == Op::VolatileLoad || reduced.contains(load)) continue;
-        serial_loops_.insert(loop);
-        b.function().warnings.push_back({"this loop runs serially, because it both reads and writes '" +
-                                             old.arrays[array].name + "', which its iterations share",
-                                         old[load].location});
+        make_serial(loop, load);
         return;
       }
     }

@@ -12,6 +12,7 @@
 #include "quadrants/runtime/cpu/memory.h"
 #include "quadrants/runtime/cpu/thread_pool.h"
 #include "quadrants/runtime/errors.h"
+#include "quadrants/runtime/outcome.h"
 
 namespace qd::runtime {
 namespace {
@@ -20,16 +21,16 @@ constexpr size_t kMaxStackFrame = 4096;
 
 class CpuDevice : public Device {
  public:
-  CpuDevice(int threads, uint64_t random_seed) : pool(threads), next_key_(random_seed * 0xD1342543DE82EF95) {}
+  CpuDevice(int threads, uint64_t random_seed) : Device(random_seed, true), pool(threads) {}
 
-  Buffer allocate(size_t bytes) override { return allocate_zeroed(bytes); }
+  Buffer allocate(size_t bytes, Contents /*contents*/) override { return allocate_zeroed(bytes); }
+  void clear(std::byte* data, size_t bytes) override { std::memset(data, 0, bytes); }
+  void copy(std::byte* to, const std::byte* from, size_t bytes, Direction /*direction*/) override {
+    std::memmove(to, from, bytes);
+  }
   std::unique_ptr<Executable> load(Artifact artifact) override;
-  uint64_t next_random_key() { return next_key_.fetch_add(1, std::memory_order_relaxed); }
 
   ThreadPool pool;
-
- private:
-  std::atomic<uint64_t> next_key_;
 };
 
 class CpuExecutable : public Executable {
@@ -37,7 +38,7 @@ class CpuExecutable : public Executable {
   CpuExecutable(CpuDevice& device, Artifact artifact)
       : device_(device), artifact_(std::move(artifact)), image_(std::exchange(artifact_.image, {})) {}
 
-  void launch(std::span<uint64_t> arguments, std::span<uint64_t> results, Host& host) const override {
+  void launch(std::span<uint64_t> arguments, std::span<uint64_t> results, Host& host, bool /*wait*/) const override {
     if (artifact_.uses_random) arguments[abi::kRandomKeySlot] = device_.next_random_key();
     const Buffer heap_frame = artifact_.frame_bytes > kMaxStackFrame ? allocate_zeroed(artifact_.frame_bytes) : nullptr;
     CpuLaunch launch(artifact_, device_.pool, host);
@@ -46,10 +47,7 @@ class CpuExecutable : public Executable {
     if (artifact_.may_run_long) launch.expect_long_run();
     run(artifact_.launch, launch);
     launch.finish();
-    for (size_t i = 0; i < results.size(); ++i) {
-      results[i] = 0;
-      std::memcpy(&results[i], launch.frame + artifact_.results[i].frame_offset, size_of(artifact_.results[i].type));
-    }
+    if (!results.empty()) copy_results(artifact_, launch.frame, results);
   }
 
  private:

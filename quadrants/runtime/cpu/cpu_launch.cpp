@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "quadrants/runtime/errors.h"
+#include "quadrants/runtime/outcome.h"
 
 namespace qd::runtime {
 
@@ -10,11 +11,8 @@ void CpuLaunch::report(abi::Launch* launch, uint32_t site, const uint64_t* words
   auto& self = *static_cast<CpuLaunch*>(launch);
   const Site& at = self.artifact_.sites[site];
   try {
-    const std::string text = at.message.render({words, at.message.types.size()});
-    if (at.kind != SiteKind::Print) {
-      throw KernelFailure(at.kind, "\n" + describe_location(self.artifact_.locations, at.location) + text);
-    }
-    self.print(text);
+    if (at.kind != SiteKind::Print) throw failure_at(self.artifact_, site, words);
+    self.print(at.message.render({words, at.message.types.size()}));
   } catch (...) {
     self.fail_with_current_exception();
   }

@@ -1,0 +1,87 @@
+#include <fmt/format.h>
+#include <llvm/IR/IntrinsicsAMDGPU.h>
+
+#include "quadrants/codegen/gpu/code_object.h"
+#include "quadrants/codegen/gpu/vendor.h"
+
+namespace qd::codegen {
+namespace {
+
+using llvm::Value;
+namespace Intrinsic = llvm::Intrinsic;
+
+class Amdgcn : public Vendor {
+  // RDNA could also run 32 lanes, but the language promises 64 on any AMD GPU.
+  MachineSpec machine(const GpuTarget& target) const override {
+    return {"amdgcn-amd-amdhsa", std::string(target.name), "+wavefrontsize64"};
+  }
+
+  // LLVM's default, version 6, would need ROCm 6.3.
+  void prepare(llvm::Module& module) const override {
+    module.addModuleFlag(llvm::Module::Error, "amdhsa_code_object_version", 500);
+  }
+
+  void mark_as_kernel(llvm::Function& function, uint32_t block_size) const override {
+    function.setCallingConv(llvm::CallingConv::AMDGPU_KERNEL);
+    function.setVisibility(llvm::Function::ProtectedVisibility);
+    function.addFnAttr("amdgpu-flat-work-group-size", fmt::format("{0},{0}", block_size));
+    function.addFnAttr("uniform-work-group-size", "true");
+    // Otherwise the runtime would fill in hidden arguments at each launch. Nothing that we emit reads one.
+    for (const char* unused : {"implicitarg-ptr", "hostcall-ptr", "heap-ptr", "default-queue", "completion-action",
+                               "multigrid-sync-arg", "queue-ptr", "dispatch-ptr", "dispatch-id", "workitem-id-y",
+                               "workitem-id-z", "workgroup-id-y", "workgroup-id-z"}) {
+      function.addFnAttr(fmt::format("amdgpu-no-{}", unused));
+    }
+  }
+
+  std::string link(std::string code) const override { return link_code_object(code); }
+
+  Value* thread_index(Builder& ir) const override { return ir.CreateIntrinsic(Intrinsic::amdgcn_workitem_id_x, {}); }
+  Value* block_index(Builder& ir) const override { return ir.CreateIntrinsic(Intrinsic::amdgcn_workgroup_id_x, {}); }
+
+  llvm::SyncScope::ID scope(llvm::LLVMContext& context, Scope scope) const override {
+    return context.getOrInsertSyncScopeID(scope == Scope::Block ? "workgroup" : "agent");
+  }
+
+  // Without these promises LLVM emits a compare-and-swap loop. Subnormals never reach the instruction.
+  void tune_atomic(llvm::AtomicRMWInst& atomic) const override {
+    for (const char* promise :
+         {"amdgpu.no.fine.grained.memory", "amdgpu.no.remote.memory", "amdgpu.ignore.denormal.mode"}) {
+      atomic.setMetadata(promise, llvm::MDNode::get(atomic.getContext(), {}));
+    }
+  }
+
+  void barrier(Builder& ir) const override {
+    ir.CreateFence(llvm::AtomicOrdering::Release, scope(ir.getContext(), Scope::Block));
+    ir.CreateIntrinsic(Intrinsic::amdgcn_s_barrier, {});
+    ir.CreateFence(llvm::AtomicOrdering::Acquire, scope(ir.getContext(), Scope::Block));
+  }
+
+  Value* any_in_lockstep(Builder& ir, Value* predicate) const override {
+    return ir.CreateIsNotNull(ir.CreateIntrinsic(Intrinsic::amdgcn_ballot, {ir.getInt64Ty()}, {predicate}));
+  }
+
+  // On gfx11 this cannot cross from one half of a wave to the other.
+  Value* shuffle_xor(Builder& ir, Value* word, int distance) const override {
+    Value* lane = ir.CreateAnd(ir.CreateXor(thread_index(ir), distance), 63);
+    return ir.CreateIntrinsic(Intrinsic::amdgcn_ds_bpermute, {ir.CreateShl(lane, 2), word});
+  }
+
+  // The instruction takes a subnormal for zero.
+  Value* rsqrt(Builder& ir, Value* value) const override {
+    const auto real = [&](double number) { return llvm::ConstantFP::get(ir.getFloatTy(), number); };
+    Value* tiny = ir.CreateFCmpOLT(value, real(0x1p-126));
+    Value* root = ir.CreateUnaryIntrinsic(Intrinsic::amdgcn_rsq,
+                                          ir.CreateFMul(value, ir.CreateSelect(tiny, real(0x1p24), real(1))));
+    return ir.CreateFMul(root, ir.CreateSelect(tiny, real(0x1p12), real(1)));
+  }
+};
+
+}  // namespace
+
+const Vendor& amdgcn() {
+  static const Amdgcn vendor;
+  return vendor;
+}
+
+}  // namespace qd::codegen

@@ -1,0 +1,46 @@
+#include "quadrants/codegen/gpu/compile.h"
+
+#include <llvm/Bitcode/BitcodeWriter.h>
+
+#include "quadrants/codegen/gpu/math_library.h"
+#include "quadrants/codegen/gpu/optimiser.h"
+#include "quadrants/codegen/gpu/tasks.h"
+#include "quadrants/core/ir/parameters.h"
+
+namespace qd::codegen {
+
+Artifact compile_for_gpu(const ir::Function& function, const GpuOptions& options) {
+  Artifact artifact = artifact_of(function, options.target.name);
+  const Vendor& vendor = options.target.vendor == GpuVendor::Nvidia ? nvptx() : amdgcn();
+  Machine machine(vendor.machine(options.target), options.common);
+  vendor.prepare(machine.module);
+
+  KernelState kernel(function, options.common.fast_math);
+  GpuModule gpu{.module = machine.module,
+                .kernel = kernel,
+                .vendor = vendor,
+                .options = options,
+                .has_barriers = ir::controls_with_barriers(function),
+                .frame_bytes = function.frame_bytes};
+  for (const ir::Value task : function.body.nodes) {
+    const size_t number = artifact.gpu_tasks.size();
+    artifact.launch.children.push_back({.kind = LaunchNode::Kind::Task, .entry = number});
+    artifact.gpu_tasks.push_back(emit_gpu_task(gpu, task, "task" + std::to_string(number)));
+  }
+  artifact.frame_bytes = gpu.frame_bytes;
+
+  link_math_library(machine.module, options.target.vendor);
+  machine.verify();
+  optimise_for_gpu(machine);
+  if (options.dump_bitcode) {
+    std::string bitcode;
+    llvm::raw_string_ostream stream(bitcode);
+    llvm::WriteBitcodeToFile(machine.module, stream);
+    options.dump_bitcode(bitcode);
+  }
+  const std::string image = vendor.link(machine.emit());
+  artifact.image.bytes.assign(image.begin(), image.end());
+  return artifact;
+}
+
+}  // namespace qd::codegen

@@ -1,0 +1,107 @@
+#include "quadrants/codegen/gpu/gpu_thread.h"
+
+#include <fmt/format.h>
+
+#include "quadrants/codegen/gpu/math_library.h"
+#include "quadrants/core/analysis/dependence.h"
+#include "quadrants/core/analysis/resources.h"
+
+namespace qd::codegen {
+namespace {
+
+using ir::Op;
+using llvm::Value;
+
+// Barriers do not count: a block that fails leaves its loop at one.
+bool may_wait(const KernelState& kernel, ir::Value loop) {
+  const ir::Function& f = kernel.function;
+  bool found = false;
+  f.walk(f.region(loop),
+         [&](ir::Value value) { found |= f[value].op != Op::Barrier && synchronises(f, value, kernel.uses); });
+  return found;
+}
+
+}  // namespace
+
+ThreadNeeds::ThreadNeeds(const KernelState& kernel, const ir::Region& task)
+    : cooperates(first_block_operation(kernel.function, task) != ir::kNoValue) {
+  kernel.function.walk(task, [&](ir::Value value) {
+    const Op op = kernel.function[value].op;
+    can_fail |= op == Op::Check || op == Op::CheckIndex;
+    spins = spins || (op == Op::Loop && may_wait(kernel, value));
+  });
+}
+
+GpuThread::GpuThread(GpuModule& gpu, uint32_t block_size, ThreadNeeds needs)
+    : needs(needs),
+      f(gpu.kernel.function),
+      function(gpu, block_size),
+      ir(function.ir),
+      exits(function, needs.cooperates && needs.can_fail),
+      body(gpu.kernel, function.scalar, uniform, *this),
+      arithmetic(function.scalar, *this),
+      position(ir.getInt32(0)) {}
+
+Value* GpuThread::base_address(ir::ArrayId id) {
+  const ir::Array& array = f.arrays[id];
+  if (array.space == ir::Space::Argument) return function.pointer(array.slot);
+  if (array.space == ir::Space::Frame)
+    return function.scalar.advance(function.pointer(abi::GpuSlot::Frame), array.slot);
+  Value*& address = shared_arrays_[id];
+  if (!address) address = function.allocate_shared(array.packed_bytes());
+  return address;
+}
+
+Value* GpuThread::math(Op op, Type type, llvm::ArrayRef<Value*> operands) {
+  if (op != Op::Rsqrt) return call_math_library(ir, op, type, operands);
+  return type == Type::F32 ? function.gpu.vendor.rsqrt(ir, operands[0]) : arithmetic.exact_rsqrt(operands[0]);
+}
+
+Value* GpuThread::block_operation(ir::Value node) {
+  const Op op = f[node].op;
+  if (op == Op::ThreadIndex) return function.thread;
+  if (op == Op::GlobalThreadIndex) return ir.CreateTrunc(position, ir.getInt32Ty());
+  if (op == Op::Barrier) {
+    exits.barrier(exits.gather());
+  } else {
+    function.fence(op == Op::BlockFence ? Scope::Block : Scope::Device);
+  }
+  return nullptr;
+}
+
+// A thread that has failed cannot tell which way the others go next, so they settle it first.
+void GpuThread::rejoin(ir::Value control) {
+  if (function.gpu.has_barriers[control] && exits.any_pending()) exits.barrier(exits.gather());
+}
+
+void GpuThread::print(uint32_t site, llvm::ArrayRef<Value*> words) {
+  Value* printed = function.pointer(abi::GpuSlot::Printed);
+  Value* used = function.update(llvm::AtomicRMWInst::Add, printed, ir.getInt64(1 + words.size()));
+  function.scalar.when(ir.CreateICmpULT(used, ir.getInt64(abi::kPrintedWords)), [&] {
+    Value* before = ir.CreateGEP(ir.getInt64Ty(), printed, used);
+    function.scalar.store(ir.getInt64(site), before, 8);
+    for (int64_t i = 0; i < std::ssize(words); ++i) function.scalar.store(words[i], before, 8 * (i + 2));
+  });
+}
+
+void GpuThread::fail_if(Value* failing, ir::Value check, llvm::function_ref<LlvmValues()> words) {
+  if (f.sites[f[check].imm].message.types.size() > abi::kMaxFailureWords) {
+    refuse(f, f[check], CompileError::Kind::Other,
+           fmt::format("on a GPU, an assertion's message can show at most {} numbers", abi::kMaxFailureWords));
+  }
+  if (needs.spins) exits.warn_neighbours_if(failing);
+  function.scalar.exit_if(failing, [&] { exits.fail(f[check].imm, words()); });
+}
+
+Value* GpuThread::is_stopped(Scope scope) {
+  return ir.CreateIsNotNull(function.load_flag(function.control(offsetof(abi::GpuControl, stop)), scope));
+}
+
+// Any other loop ends by itself, and all threads reading one word would be slower than most bodies.
+void GpuThread::poll(ir::Value loop) {
+  if (needs.can_fail && may_wait(function.gpu.kernel, loop)) {
+    function.scalar.exit_if(is_stopped(Scope::Device), [&] { exits.leave(); });
+  }
+}
+
+}  // namespace qd::codegen

@@ -1,0 +1,52 @@
+#pragma once
+
+#include "quadrants/codegen/gpu/exits.h"
+#include "quadrants/codegen/gpu/reductions.h"
+#include "quadrants/codegen/llvm/body_emitter.h"
+
+namespace qd::codegen {
+
+// What a task asks of its threads.
+struct ThreadNeeds {
+  ThreadNeeds(const KernelState& kernel, const ir::Region& task);
+
+  bool can_fail = false;
+  bool cooperates = false;  // it uses the block, so no thread may go its own way
+  bool spins = false;       // a loop may wait for another thread
+};
+
+// One thread of a GPU, as the target of a task's body.
+class GpuThread : public TaskTarget {
+ public:
+  GpuThread(GpuModule& gpu, uint32_t block_size, ThreadNeeds needs);
+
+  llvm::Value* argument(uint32_t slot, llvm::Type* type) override { return function.argument(slot, type); }
+  llvm::Value* base_address(ir::ArrayId array) override;
+  llvm::Value* is_exclusive(ir::Op /*op*/) override { return ir.getFalse(); }
+  void reduce(ir::Value node, llvm::Value* value) override { reductions->add(node, value); }
+  llvm::Value* math(ir::Op op, Type type, llvm::ArrayRef<llvm::Value*> operands) override;
+  llvm::Value* block_operation(ir::Value node) override;
+  void rejoin(ir::Value control) override;
+  void print(uint32_t site, llvm::ArrayRef<llvm::Value*> words) override;
+  void fail_if(llvm::Value* failing, ir::Value check, llvm::function_ref<LlvmValues()> words) override;
+  void poll(ir::Value loop) override;
+
+  // Whether a thread has failed. Reading it within the block's scope costs little, but may miss the news for a while.
+  llvm::Value* is_stopped(Scope scope);
+
+  const ThreadNeeds needs;
+  const ir::Function& f;
+  GpuFunction function;
+  llvm::IRBuilder<>& ir;
+  Exits exits;
+  const ir::LaneShapes uniform;
+  BodyEmitter body;
+  const Arithmetic arithmetic;
+  std::optional<Reductions> reductions;
+  llvm::Value* position;  // of the current iteration in its loop
+
+ private:
+  std::map<ir::ArrayId, llvm::Value*> shared_arrays_;
+};
+
+}  // namespace qd::codegen

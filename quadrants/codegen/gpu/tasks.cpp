@@ -1,0 +1,191 @@
+#include "quadrants/codegen/gpu/tasks.h"
+
+#include <fmt/format.h>
+
+#include "quadrants/codegen/gpu/gpu_thread.h"
+#include "quadrants/core/analysis/dependence.h"
+#include "quadrants/core/analysis/host_formula.h"
+
+namespace qd::codegen {
+namespace {
+
+using ir::Op;
+using llvm::Value;
+
+constexpr int64_t kMaxLocalBytes = 64 << 10;
+constexpr int64_t kMaxBlockSize = 1024;
+// Within every device's limit, and a thread's first position fits an i32.
+constexpr uint32_t kMaxThreads = uint32_t{1} << 30;
+
+uint32_t block_size_of(const GpuModule& gpu, ir::Value loop) {
+  const ir::Function& f = gpu.kernel.function;
+  const ir::Values& nodes = f.region(loop).nodes;
+  const auto given = std::ranges::find(nodes, Op::BlockDim, [&](ir::Value value) { return f[value].op; });
+  const int64_t size = given == nodes.end() ? gpu.options.block_size : *f.integer(f.operand(*given, 0));
+  if (size < 1 || size > kMaxBlockSize) {
+    refuse(f, f[given == nodes.end() ? loop : *given], CompileError::Kind::Other,
+           fmt::format("a block has from 1 to {} threads, not {}", kMaxBlockSize, size));
+  }
+  return size;
+}
+
+// The flag holds from an earlier task on, so a plain load sees it.
+Value* was_stopped(GpuThread& thread) {
+  Value* flag = thread.function.control(offsetof(abi::GpuControl, stop));
+  return thread.ir.CreateIsNotNull(thread.ir.CreateLoad(thread.ir.getInt32Ty(), flag));
+}
+
+void return_if(GpuThread& thread, Value* condition) {
+  thread.function.scalar.exit_if(condition, [&] { thread.ir.CreateRetVoid(); });
+}
+
+// Consecutive threads take consecutive iterations, last axis fastest, and then step on by the size of the grid.
+class GridLoop {
+ public:
+  GridLoop(GpuThread& thread, ir::Value loop)
+      : thread_(thread), f_(thread.f), ir_(thread.ir), scalar_(thread.function.scalar), loop_(loop) {
+    lengths_ = thread_.body.axis_lengths(loop);
+    count_ = saturating_product(ir_, lengths_);
+    const auto* fixed = llvm::dyn_cast<llvm::ConstantInt>(count_);
+    if (lengths_.size() == 1 || (fixed && fixed->getZExtValue() <= UINT32_MAX))
+      count_ = ir_.CreateTrunc(count_, ir_.getInt32Ty());
+    block_size_ = ir_.getInt32(thread.function.block_size);
+    block_start_ = widen(ir_.CreateNUWMul(thread.function.gpu.vendor.block_index(ir_), block_size_));
+    stride_ = widen(ir_.CreateNUWMul(thread.function.number(abi::GpuSlot::Blocks, ir_.getInt32Ty()), block_size_));
+  }
+
+  void emit() {
+    Reductions& reductions =
+        thread_.reductions.emplace(thread_.function, thread_.arithmetic, thread_.body.memory, loop_);
+    // Only while the task itself can fail do threads see different flags.
+    const bool may_return = !thread_.needs.can_fail || (!thread_.needs.cooperates && reductions.empty());
+    if (may_return) {
+      return_if(thread_, was_stopped(thread_));
+    } else if (!thread_.needs.cooperates) {
+      scalar_.exit_if(was_stopped(thread_), [&] { thread_.exits.leave(); });
+    }
+    Value* threads = thread_.needs.cooperates ? emit_by_blocks() : emit_by_threads();
+    if (!reductions.empty()) reductions.finish(threads);
+  }
+
+ private:
+  Value* widen(Value* number) { return ir_.CreateZExt(number, count_->getType()); }
+
+  LlvmValues split(Value* position) {
+    LlvmValues indices(lengths_.size());
+    for (size_t axis = lengths_.size(); axis-- > 1;) {
+      Value* length = ir_.CreateTrunc(lengths_[axis], position->getType());
+      Value* rest = ir_.CreateUDiv(position, length);
+      indices[axis] = ir_.CreateTrunc(ir_.CreateSub(position, ir_.CreateMul(rest, length)), ir_.getInt32Ty());
+      position = rest;
+    }
+    indices[0] = ir_.CreateTrunc(position, ir_.getInt32Ty());
+    return indices;
+  }
+
+  void emit_iteration(Value* position) {
+    const auto narrow = [&] { return split(ir_.CreateTrunc(position, ir_.getInt32Ty())); };
+    // A 64-bit division takes several times as long.
+    const LlvmValues offsets = count_->getType()->isIntegerTy(32)
+                                   ? narrow()
+                                   : scalar_.choose(
+                                         ir_.CreateICmpULE(count_, ir_.getInt64(UINT32_MAX)), narrow,
+                                         [&] { return split(position); }, Lanes::Odds::Likely);
+    ValueTable& values = thread_.body.values;
+    for (size_t axis = 0; axis < offsets.size(); ++axis) {
+      values.set(f_.counters(loop_)[axis], ir_.CreateAdd(values.held(f_.operand(loop_, 2 * axis)), offsets[axis]));
+    }
+    thread_.position = position;
+    thread_.body.emit(f_.region(loop_).nodes, nullptr);
+  }
+
+  // Both return how many of the block's threads are still there.
+  Value* emit_by_threads() {
+    Value* first = ir_.CreateNUWAdd(block_start_, widen(thread_.function.thread));
+    scalar_.when(ir_.CreateICmpULT(first, count_), [&] {
+      scalar_.repeat({first}, [&](const LlvmValues& position) {
+        emit_iteration(position[0]);
+        Value* more = ir_.CreateICmpUGT(ir_.CreateSub(count_, position[0]), stride_);
+        if (thread_.needs.can_fail) {
+          more = scalar_.choose(more, [&] { return LlvmValues{ir_.CreateNot(thread_.is_stopped(Scope::Block))}; })[0];
+        }
+        return LlvmValues{more, ir_.CreateAdd(position[0], stride_)};
+      });
+    });
+    thread_.exits.gather();
+    return block_size_;
+  }
+
+  // Threads past the end of the range return, and a barrier does not wait for those that have.
+  Value* emit_by_blocks() {
+    Reductions& reductions = *thread_.reductions;
+    Exits& exits = thread_.exits;
+    const auto step = [&](const LlvmValues& carried) {
+      Value* left = ir_.CreateSub(count_, carried[0]);
+      Value* own = widen(thread_.function.thread);
+      scalar_.exit_if(ir_.CreateICmpUGE(own, left), [&] {
+        reductions.apply_own_terms();
+        ir_.CreateRetVoid();
+      });
+      Value* more = ir_.CreateICmpUGT(left, stride_);
+      if (thread_.needs.can_fail) scalar_.exit_if(thread_.is_stopped(Scope::Block), [&] { exits.leave(); });
+      emit_iteration(ir_.CreateNUWAdd(carried[0], own));
+      // The next step uses the same shared memory.
+      Value* has_left = exits.gather();
+      scalar_.when(reductions.empty() ? more : ir_.getTrue(), [&] { exits.barrier(has_left); });
+      Value* threads = ir_.CreateBinaryIntrinsic(llvm::Intrinsic::umin, left, widen(block_size_));
+      return LlvmValues{more, ir_.CreateAdd(carried[0], stride_), ir_.CreateTrunc(threads, ir_.getInt32Ty())};
+    };
+    const LlvmValues initial{block_start_, block_size_};
+    return scalar_.choose(
+        ir_.CreateICmpULT(block_start_, count_), [&] { return scalar_.repeat(initial, step); },
+        [&] { return initial; })[1];
+  }
+
+  GpuThread& thread_;
+  const ir::Function& f_;
+  llvm::IRBuilder<>& ir_;
+  const Lanes& scalar_;
+  ir::Value loop_;
+  LlvmValues lengths_;
+  Value* count_;  // an i32 if it is sure to fit one, unsigned
+  Value* block_size_;
+  Value* block_start_;
+  Value* stride_;
+};
+
+bool must_run_in_order(const KernelState& kernel, ir::Value loop) {
+  return std::ranges::any_of(memory_usage(kernel.function, loop, kernel.uses).by_class,
+                             [](const auto& entry) { return entry.second == ir::Usage::Ordered; });
+}
+
+}  // namespace
+
+GpuTask emit_gpu_task(GpuModule& gpu, ir::Value task, const std::string& name) {
+  const ir::Function& f = gpu.kernel.function;
+  const ir::Region& region = f.region(task);
+  const ir::Value loop = f.parallel_loop_of(task);
+  local_bytes(f, region, kMaxLocalBytes);
+  const ThreadNeeds needs(gpu.kernel, region);
+  const bool is_serial = loop == ir::kNoValue || (!needs.cooperates && must_run_in_order(gpu.kernel, loop));
+
+  GpuThread thread(gpu, is_serial ? 1 : block_size_of(gpu, loop), needs);
+  if (loop == ir::kNoValue) {
+    return_if(thread, was_stopped(thread));
+    thread.body.emit(region.nodes, nullptr);
+    thread.exits.gather();
+  } else {
+    thread.body.emit(std::span(region.nodes).first(region.nodes.size() - 1), nullptr);
+    GridLoop(thread, loop).emit();
+  }
+  thread.ir.CreateRetVoid();
+
+  GpuTask made = thread.function.finish(name, region);
+  if (is_serial) return made;
+  made.iterations = iteration_formula(f, loop);
+  made.reduces = !thread.reductions->empty();
+  made.max_blocks = made.reduces ? abi::kMaxReducingBlocks : kMaxThreads / made.block_size;
+  return made;
+}
+
+}  // namespace qd::codegen

@@ -1,0 +1,102 @@
+#include "quadrants/codegen/llvm/machine.h"
+
+#include <llvm-c/Target.h>
+#include <llvm/IR/DiagnosticInfo.h>
+#include <llvm/IR/DiagnosticPrinter.h>
+#include <llvm/IR/LegacyPassManager.h>
+#include <llvm/IR/Verifier.h>
+#include <llvm/MC/TargetRegistry.h>
+#include <llvm/Target/TargetMachine.h>
+#include <llvm/Transforms/Utils/Cloning.h>
+
+#include <map>
+#include <mutex>
+
+#include "quadrants/core/error.h"
+
+#define INITIALISE(name)                \
+  [] {                                  \
+    LLVMInitialize##name##TargetInfo(); \
+    LLVMInitialize##name##Target();     \
+    LLVMInitialize##name##TargetMC();   \
+    LLVMInitialize##name##AsmPrinter(); \
+  }
+
+namespace qd::codegen {
+namespace {
+
+const llvm::Target& target_for(const llvm::Triple& triple) {
+  // The registry is not thread-safe.
+  static std::mutex mutex;
+  const std::scoped_lock lock(mutex);
+  (triple.isX86() ? +INITIALISE(X86) : triple.isNVPTX() ? +INITIALISE(NVPTX) : +INITIALISE(AMDGPU))();
+  std::string error;
+  const llvm::Target* found = llvm::TargetRegistry::lookupTarget(triple, error);
+  if (!found) throw InternalError(error);
+  return *found;
+}
+
+// A target machine is slow to make and is not thread-safe.
+llvm::TargetMachine& machine_for(const MachineSpec& spec) {
+  thread_local std::map<std::string, std::unique_ptr<llvm::TargetMachine>> machines;
+  std::unique_ptr<llvm::TargetMachine>& machine = machines[spec.processor];
+  if (!machine) {
+    const llvm::Triple triple(spec.triple);
+    // By default LLVM fuses only llvm.fmuladd, which the GPU math library uses and our emitter does not.
+    machine.reset(target_for(triple).createTargetMachine(
+        triple, spec.processor, spec.features, llvm::TargetOptions(), llvm::Reloc::PIC_, llvm::CodeModel::Small,
+        triple.isX86() ? llvm::CodeGenOptLevel::Less : llvm::CodeGenOptLevel::Default));
+  }
+  return *machine;
+}
+
+std::string run_back_end(llvm::Module& module, llvm::TargetMachine& machine, llvm::CodeGenFileType type) {
+  llvm::SmallString<0> bytes;
+  llvm::raw_svector_ostream stream(bytes);
+  llvm::legacy::PassManager passes;
+  if (machine.addPassesToEmitFile(passes, stream, nullptr, type)) throw InternalError("LLVM cannot emit this code");
+  passes.run(module);
+  return std::string(bytes);
+}
+
+// Without a handler, an error would end the process.
+void collect_error(const llvm::DiagnosticInfo* diagnostic, void* errors) {
+  if (diagnostic->getSeverity() != llvm::DS_Error) return;
+  llvm::raw_string_ostream stream(*static_cast<std::string*>(errors));
+  llvm::DiagnosticPrinterRawOStream printer(stream);
+  diagnostic->print(printer);
+  stream << '\n';
+}
+
+}  // namespace
+
+Machine::Machine(const MachineSpec& spec, const CommonOptions& options)
+    : module("kernel", context), target(machine_for(spec)), options_(options) {
+  context.setDiscardValueNames(true);
+  context.setDiagnosticHandlerCallBack(collect_error, &errors_);
+  module.setTargetTriple(target.getTargetTriple());
+  module.setDataLayout(target.createDataLayout());
+}
+
+void Machine::verify() const {
+  std::string text;
+  llvm::raw_string_ostream stream(text);
+  if (options_.verify && llvm::verifyModule(module, &stream)) throw InternalError(text);
+}
+
+std::string Machine::emit() {
+  using enum llvm::CodeGenFileType;
+  if (options_.dump) {
+    std::string text;
+    llvm::raw_string_ostream(text) << module;
+    options_.dump("llvm", text);
+    options_.dump("asm", run_back_end(*llvm::CloneModule(module), target, AssemblyFile));
+  }
+  std::string code = run_back_end(module, target, target.getTargetTriple().isNVPTX() ? AssemblyFile : ObjectFile);
+  if (!errors_.empty()) {
+    throw CompileError(CompileError::Kind::Other, "cannot compile for " + target.getTargetCPU().str() + ": " + errors_);
+  }
+  return code;
+}
+
+}  // namespace qd::codegen

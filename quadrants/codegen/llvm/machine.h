@@ -1,0 +1,41 @@
+#pragma once
+
+#include <llvm/IR/LLVMContext.h>
+#include <llvm/IR/Module.h>
+
+#include <string>
+
+#include "quadrants/codegen/options.h"
+
+namespace llvm {
+class TargetMachine;
+}
+
+namespace qd::codegen {
+
+struct MachineSpec {
+  std::string triple;
+  std::string processor;
+  std::string features;
+};
+
+// One module, and LLVM's back end for it.
+class Machine {
+ public:
+  Machine(const MachineSpec& spec, const CommonOptions& options);
+
+  // Does nothing unless the options ask for it.
+  void verify() const;
+  // Returns a relocatable ELF object, or PTX. The module is used up.
+  std::string emit();
+
+  llvm::LLVMContext context;
+  llvm::Module module;
+  llvm::TargetMachine& target;
+
+ private:
+  const CommonOptions& options_;
+  std::string errors_;
+};
+
+}  // namespace qd::codegen

@@ -1,0 +1,112 @@
+// Runtimes, and the memory on their devices.
+
+#include <fmt/format.h>
+#include <pybind11/stl.h>
+#include <pybind11/stl/filesystem.h>
+
+#include "quadrants/api/runtime.h"
+#include "quadrants/api/storage.h"
+#include "quadrants/core/ir/text.h"
+#include "quadrants/python/bindings.h"
+
+namespace qd::python {
+namespace {
+
+using py::literals::operator""_a;
+using runtime::Direction;
+using runtime::GpuInfo;
+using WithoutGil = py::call_guard<py::gil_scoped_release>;
+
+void bind_runtime(py::module_& module) {
+  py::class_<GpuInfo>(module, "Gpu")
+      .def(py::init([](bool nvidia, int index) {
+             return runtime::find_gpu(nvidia ? GpuVendor::Nvidia : GpuVendor::Amd, index);
+           }),
+           "nvidia"_a, "index"_a)
+      .def_readonly("name", &GpuInfo::name)
+      .def_readonly("index", &GpuInfo::index)
+      .def_readonly("shared_bytes_per_block", &GpuInfo::shared_bytes_per_block);
+
+  py::class_<CompileOptions>(module, "CompileOptions")
+      .def(py::init())
+      .def_readwrite("target", &CompileOptions::target)
+      .def_readwrite("lanes", &CompileOptions::lanes)
+      .def_readwrite("gpu_block_size", &CompileOptions::gpu_block_size)
+      .def_readwrite("gpu_traps", &CompileOptions::gpu_traps)
+      .def_readwrite("verify", &CompileOptions::verify)
+      .def_readwrite("dumped_stages", &CompileOptions::dumped_stages)
+      .def_readwrite("gpu_dump_folder", &CompileOptions::gpu_dump_folder);
+
+  py::class_<Runtime, std::shared_ptr<Runtime>>(module, "Runtime")
+      .def(py::init([](std::optional<GpuInfo> gpu, int threads, uint64_t seed, bool waits, CompileOptions compile) {
+             return std::make_shared<Runtime>(
+                 Runtime::Options{std::move(gpu), threads, seed, waits, std::move(compile)});
+           }),
+           "gpu"_a, "threads"_a, "random_seed"_a, "waits_for_each_launch"_a, "compile"_a)
+      .def_property_readonly("target", [](const Runtime& runtime) { return runtime.compile_options().target; })
+      .def_property_readonly("is_lost", [](Runtime& runtime) { return runtime.device().is_lost(); })
+      .def("synchronize", [](Runtime& runtime) { runtime.device().synchronize(); }, WithoutGil());
+
+  module.def("compile_ir", [](std::string_view text, std::string target) {
+    const Artifact artifact = [&] {
+      const py::gil_scoped_release released;
+      ir::Function function = ir::parse(text);
+      return compile(function, {.target = std::move(target)});
+    }();
+    return to_bytes(artifact.image.bytes);
+  });
+
+  // Python itself ignores an exception at exit. This runs after all else has been flushed and closed.
+  module.def("exit_with_failure", [] {
+    Py_AtExit([] {
+      std::fflush(nullptr);
+      std::_Exit(1);
+    });
+  });
+}
+
+// `host` is one contiguous block, which stands for the bytes from `offset` on.
+void transfer(const Storage& storage, int64_t offset, const py::buffer& host, Direction direction) {
+  const py::buffer_info block = host.request(direction == Direction::ToHost);
+  const int64_t bytes = block.size * block.itemsize;
+  if (offset < 0 || bytes > storage.bytes - offset || !PyBuffer_IsContiguous(block.view(), 'C'))
+    throw py::value_error("this copy does not fit the storage");
+  std::byte* own = storage.buffer.get() + offset;
+  auto* other = static_cast<std::byte*>(block.ptr);
+  const py::gil_scoped_release released;
+  storage.device().copy(direction == Direction::ToHost ? other : own, direction == Direction::ToHost ? own : other,
+                        bytes, direction);
+}
+
+void bind_storage(py::module_& module) {
+  py::class_<Storage>(module, "Storage")
+      .def(py::init<std::shared_ptr<Runtime>, Type, std::vector<int64_t>, size_t, const std::vector<size_t>&>(),
+           WithoutGil())
+      .def_readonly("bytes", &Storage::bytes)
+      .def_property_readonly("strides", [](const Storage& storage) { return py::tuple(py::cast(storage.strides)); })
+      .def_property_readonly("on_host", [](const Storage& storage) { return storage.device().is_host; })
+      .def("read", [](const Storage& storage, int64_t offset,
+                      const py::buffer& into) { transfer(storage, offset, into, Direction::ToHost); })
+      .def("write", [](const Storage& storage, int64_t offset,
+                       const py::buffer& from) { transfer(storage, offset, from, Direction::ToDevice); })
+      .def(
+          "clear", [](const Storage& storage) { storage.device().clear(storage.buffer.get(), storage.bytes); },
+          WithoutGil())
+      .def_property_readonly("__array_interface__", [](const Storage& storage) {
+        if (!storage.device().is_host) throw py::attribute_error("this storage is on a GPU");
+        const char kind = storage.type == Type::U1 ? 'b' : name_of(storage.type)[0];
+        return py::dict("version"_a = 3, "typestr"_a = fmt::format("<{}{}", kind, size_of(storage.type)),
+                        "data"_a = py::make_tuple(reinterpret_cast<uintptr_t>(storage.buffer.get()), false),
+                        "shape"_a = py::tuple(py::cast(storage.extents)),
+                        "strides"_a = py::tuple(py::cast(storage.strides)));
+      });
+}
+
+}  // namespace
+
+void bind_devices(py::module_& module) {
+  bind_runtime(module);
+  bind_storage(module);
+}
+
+}  // namespace qd::python

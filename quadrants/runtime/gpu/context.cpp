@@ -1,0 +1,69 @@
+#include "quadrants/runtime/gpu/context.h"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+namespace qd::runtime {
+
+Context::Context(GpuInfo found)
+    : device(std::move(found)), driver(Driver::of(device.target.vendor)), process_(getpid()) {
+  if (driver.is_cuda()) driver.call(&Driver::cuda_retain_context, &primary_, device.handle);
+}
+
+Context::~Context() {
+  if (driver.is_cuda()) clean_up([&] { driver.call(&Driver::cuda_release_context, device.handle); });
+  if (has_deferred_ && !is_lost) fmt::print(stderr, "[Quadrants] error: {}\n", deferred_);
+}
+
+Context::Scope::Scope(Context& context) : context_(context) {
+  const Driver& driver = context.driver;
+  if (driver.is_cuda()) {
+    void* current = nullptr;
+    driver.call(&Driver::cuda_context, &current);
+    if (current == context.primary_) return;
+    driver.call(&Driver::cuda_set_context, context.primary_);
+    other_context_ = current;
+  } else {
+    int current = 0;
+    driver.call(&Driver::hip_device, &current);
+    if (current == context.device.index) return;
+    driver.call(&Driver::hip_set_device, context.device.index);
+    other_device_ = current;
+  }
+}
+
+Context::Scope::~Scope() {
+  const Driver& driver = context_.driver;
+  if (other_context_) context_.clean_up([&] { driver.call(&Driver::cuda_set_context, other_context_); });
+  if (other_device_ >= 0) context_.clean_up([&] { driver.call(&Driver::hip_set_device, other_device_); });
+}
+
+std::shared_ptr<void> Context::own(void* handle, Release release) {
+  return {handle, [context = shared_from_this(), release](void* released) {
+            context->clean_up([&] {
+              const Scope scope(*context);
+              context->driver.call(release, released);
+            });
+          }};
+}
+
+void Context::clean_up(const std::function<void()>& calls) noexcept {
+  // A forked child cannot use the driver, and all that it inherited is still its parent's.
+  for (int attempt = 0; attempt < 2 && getpid() == process_; ++attempt) {
+    try {
+      return calls();
+    } catch (const DriverError& error) {
+      if (error.status() == kDeinitialised) return;
+      const std::scoped_lock lock(mutex_);
+      if (!has_deferred_.exchange(true)) deferred_ = error.what();
+    }
+  }
+}
+
+void Context::throw_deferred() {
+  if (!has_deferred_.load(std::memory_order_relaxed)) return;
+  const std::scoped_lock lock(mutex_);
+  if (has_deferred_.exchange(false)) throw DriverError(kSuccess, "earlier, " + deferred_);
+}
+
+}  // namespace qd::runtime

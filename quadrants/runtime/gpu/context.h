@@ -1,0 +1,55 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <atomic>
+#include <functional>
+#include <memory>
+#include <mutex>
+
+#include "quadrants/runtime/gpu/driver.h"
+#include "quadrants/runtime/gpu/gpu_info.h"
+
+namespace qd::runtime {
+
+// One GPU, through its primary context, which PyTorch uses too. Whatever is made in it keeps it alive.
+class Context : public std::enable_shared_from_this<Context> {
+ public:
+  explicit Context(GpuInfo device);
+  Context(const Context&) = delete;
+  ~Context();
+
+  // Makes the device current on this thread, and afterwards restores another that was.
+  class Scope {
+   public:
+    explicit Scope(Context& context);
+    Scope(const Scope&) = delete;
+    ~Scope();
+
+   private:
+    Context& context_;
+    void* other_context_ = nullptr;
+    int other_device_ = -1;
+  };
+
+  using Release = DriverFunction<Status(void*)> Driver::*;
+  // Calls `release` on the handle once the last copy is gone.
+  std::shared_ptr<void> own(void* handle, Release release);
+
+  // For destructors, which cannot throw. A failure is tried once more, and kept for throw_deferred().
+  void clean_up(const std::function<void()>& calls) noexcept;
+  void throw_deferred();
+
+  const GpuInfo device;
+  const Driver& driver;
+  std::atomic<bool> is_lost = false;
+
+ private:
+  void* primary_ = nullptr;
+  pid_t process_;
+  std::mutex mutex_;
+  std::atomic<bool> has_deferred_ = false;
+  std::string deferred_;
+};
+
+}  // namespace qd::runtime

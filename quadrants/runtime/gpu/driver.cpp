@@ -1,0 +1,70 @@
+#include "quadrants/runtime/gpu/driver.h"
+
+#include <dlfcn.h>
+#include <fmt/format.h>
+
+#include <vector>
+
+namespace qd::runtime {
+namespace {
+
+[[noreturn]] void unusable(GpuVendor vendor, std::string_view cause) {
+  throw RuntimeError(fmt::format("{}; {}", cause, installation_advice(vendor)));
+}
+
+void* open_library(GpuVendor vendor) {
+  const std::vector names = vendor == GpuVendor::Nvidia
+                                ? std::vector{"libcuda.so.1"}
+                                : std::vector{"libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so.5",
+                                              "/opt/rocm/lib/libamdhip64.so", "libamdhip64.so"};
+  // PyTorch brings its own HIP, and memory can be shared only within one copy.
+  for (const int flags : {RTLD_NOLOAD, 0}) {
+    for (const char* name : names) {
+      if (void* library = dlopen(name, RTLD_NOW | RTLD_LOCAL | flags)) return library;
+    }
+  }
+  unusable(vendor, dlerror());
+}
+
+}  // namespace
+
+const char* installation_advice(GpuVendor vendor) {
+  return vendor == GpuVendor::Nvidia ? "install NVIDIA's driver, version 525 (CUDA 12.0) or later"
+                                     : "install ROCm's HIP runtime, version 5.7 or later";
+}
+
+Driver::Driver(GpuVendor vendor) : vendor(vendor) {
+  void* library = open_library(vendor);
+  const auto bind = [&]<class Signature>(DriverFunction<Signature>& function, const char* name) {
+    if (*name == '\0') return;
+    function = {reinterpret_cast<Signature*>(dlsym(library, name)), name};
+    if (!function.address) unusable(vendor, fmt::format("the driver is too old to have {}", name));
+  };
+#define QD_DRIVER(member, cuda, hip, ...) bind(member, is_cuda() ? "" #cuda : "" #hip);
+#include "quadrants/runtime/gpu/driver.def"
+#undef QD_DRIVER
+  if (const char* newer = "hipGetDevicePropertiesR0600"; dlsym(library, newer)) {
+    bind(hip_properties, newer);
+    hip_arch_offset = kHip6ArchOffset;
+  }
+}
+
+const Driver& Driver::of(GpuVendor vendor) {
+  if (vendor == GpuVendor::Nvidia) {
+    static const Driver cuda(vendor);
+    return cuda;
+  }
+  static const Driver hip(vendor);
+  return hip;
+}
+
+void Driver::fail(const char* function, Status status) const {
+  const char* name = is_cuda() ? nullptr : hip_error_name.address(status);
+  const char* text = is_cuda() ? nullptr : hip_error_text.address(status);
+  const bool known = !is_cuda() || (cuda_error_name.address(status, &name) == kSuccess &&
+                                    cuda_error_text.address(status, &text) == kSuccess);
+  throw DriverError(status, known && name && text ? fmt::format("{} failed with {} ({})", function, name, text)
+                                                  : fmt::format("{} failed with error {}", function, status));
+}
+
+}  // namespace qd::runtime

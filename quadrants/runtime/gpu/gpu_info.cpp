@@ -1,0 +1,86 @@
+#include "quadrants/runtime/gpu/gpu_info.h"
+
+#include <fmt/format.h>
+
+#include <vector>
+
+#include "quadrants/runtime/gpu/driver.h"
+
+namespace qd::runtime {
+namespace {
+
+void check_version(const Driver& driver) {
+  int version = 0;
+  driver.call(&Driver::version, &version);
+  if (version >= driver.constants().oldest_version) return;
+  const int major = driver.is_cuda() ? 1000 : 10'000'000;
+  throw RuntimeError(fmt::format("the driver is for {} {}.{}; {}", driver.is_cuda() ? "CUDA" : "HIP", version / major,
+                                 version % major / (major / 100), installation_advice(driver.vendor)));
+}
+
+int count_devices(const Driver& driver) {
+  int count = 0;
+  try {
+    // Without a GPU, HIP 5 says so only here. Its hipInit reports an invalid device.
+    if (!driver.is_cuda()) driver.call(&Driver::device_count, &count);
+    driver.call(&Driver::init, 0);
+    driver.call(&Driver::device_count, &count);
+  } catch (const DriverError& error) {
+    if (error.status() != kNoDevice) throw;
+  }
+  return count;
+}
+
+int attribute(const Driver& driver, const GpuInfo& device, int which) {
+  int value = 0;
+  driver.call(&Driver::attribute, &value, which, device.handle);
+  return value;
+}
+
+GpuTarget cuda_target(const Driver& driver, const GpuInfo& device) {
+  const int major = attribute(driver, device, kCudaCapabilityMajor);
+  const int minor = attribute(driver, device, kCudaCapabilityMinor);
+  const GpuTarget* best = nullptr;
+  for (const GpuTarget& target : kGpuTargets) {
+    if (target.vendor == GpuVendor::Nvidia && target.capability <= major * 10 + minor) best = &target;
+  }
+  if (best) return *best;
+  throw RuntimeError(fmt::format("{} has compute capability {}.{}, and 7.5 is needed", device.name, major, minor));
+}
+
+GpuTarget hip_target(const Driver& driver, const GpuInfo& device) {
+  std::vector<char> properties(kHipPropertiesRoom + 1);
+  driver.call(&Driver::hip_properties, properties.data(), device.index);
+  std::string_view name = &properties[driver.hip_arch_offset];
+  name = name.substr(0, name.find(':'));
+  if (const GpuTarget* target = gpu_target_named(name)) return *target;
+  std::string known;
+  for (const GpuTarget& target : kGpuTargets) {
+    if (target.vendor == GpuVendor::Amd) known += fmt::format(" {}", target.name);
+  }
+  throw RuntimeError(fmt::format("{} is a '{}', and the AMD targets are{}", device.name, name, known));
+}
+
+}  // namespace
+
+GpuInfo find_gpu(GpuVendor vendor, int index) {
+  const Driver& driver = Driver::of(vendor);
+  const int count = count_devices(driver);
+  if (count == 0) throw RuntimeError("the driver finds no GPU");
+  check_version(driver);
+  if (index < 0 || index >= count)
+    throw RuntimeError(fmt::format("there is no GPU {}: the driver finds {}", index, count));
+
+  GpuInfo device{.index = index};
+  driver.call(&Driver::device, &device.handle, index);
+  std::array<char, 256> name{};
+  driver.call(&Driver::device_name, name.data(), static_cast<int>(name.size()) - 1, device.handle);
+  device.name = name.data();
+  device.target = driver.is_cuda() ? cuda_target(driver, device) : hip_target(driver, device);
+  device.multiprocessors = attribute(driver, device, driver.constants().multiprocessors);
+  device.threads_per_multiprocessor = attribute(driver, device, driver.constants().threads_per_multiprocessor);
+  device.shared_bytes_per_block = attribute(driver, device, driver.constants().shared_bytes_per_block);
+  return device;
+}
+
+}  // namespace qd::runtime

@@ -1,0 +1,114 @@
+#include "quadrants/runtime/gpu/stream.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "quadrants/runtime/outcome.h"
+
+namespace qd::runtime {
+namespace {
+
+constexpr size_t kMaxNamedKernels = 8;
+// Past this, a launch waits, so that kernels which have been dropped are unloaded.
+constexpr size_t kMaxQueuedKernels = 4096;
+
+}  // namespace
+
+Stream::Stream(std::shared_ptr<Context> context, bool traps)
+    : context_(std::move(context)), driver_(context_->driver), traps_(traps) {
+  const Context::Scope scope(*context_);
+  void* address = nullptr;
+  driver_.call(&Driver::allocate_pinned, &address, sizeof(abi::FailureRecord), driver_.constants().pinned_flags);
+  pinned_ = context_->own(address, &Driver::free_pinned);
+  record_ = new (address) abi::FailureRecord{};
+  driver_.call(&Driver::map_pinned, &address, pinned_.get(), 0);
+  clear_control_.record = static_cast<abi::FailureRecord*>(address);
+  driver_.call(&Driver::allocate, &address, sizeof(abi::GpuControl));
+  control_ = context_->own(address, &Driver::free);
+}
+
+Stream::~Stream() {
+  context_->clean_up([&] {
+    const Context::Scope scope(*context_);
+    wait();
+  });
+}
+
+void Stream::prepare() {
+  context_->throw_deferred();
+  if (has_failed() || queued_.size() >= kMaxQueuedKernels) finish();
+  if (!needs_clearing_) return;
+  driver_.call(&Driver::upload, control_.get(), &clear_control_, sizeof(clear_control_), nullptr);
+  needs_clearing_ = false;
+}
+
+void Stream::note_launch(const std::shared_ptr<LoadedKernel>& kernel) {
+  if (!std::exchange(kernel->is_queued, true)) queued_.push_back(kernel);
+}
+
+void Stream::wait() {
+  is_waiting_ = true;
+  driver_.call(&Driver::synchronize, nullptr);
+  is_waiting_ = false;
+}
+
+void Stream::finish() {
+  wait();
+  if (has_failed()) throw_failure();
+  forget_launches();
+}
+
+void Stream::forget_launches() {
+  for (const auto& kernel : queued_) kernel->is_queued = false;
+  queued_.clear();
+}
+
+std::string Stream::queued_kernels() const {
+  if (queued_.empty()) return "work from outside Quadrants, or a copy";
+  if (queued_.size() == 1) return fmt::format("the kernel {}", queued_[0]->artifact.name);
+  std::string names = "one of the kernels";
+  for (const auto& kernel : std::span(queued_).first(std::min(queued_.size(), kMaxNamedKernels))) {
+    names += fmt::format(" {},", kernel->artifact.name);
+  }
+  if (queued_.size() > kMaxNamedKernels) names += fmt::format(" and {} more,", queued_.size() - kMaxNamedKernels);
+  return names + " which debug=True would tell apart";
+}
+
+void Stream::throw_failure() {
+  const auto kernel = std::ranges::find(queued_, record_->module,
+                                        [](const auto& each) { return reinterpret_cast<uint64_t>(each.get()); });
+  const std::shared_ptr<LoadedKernel> failed = kernel == queued_.end() ? nullptr : *kernel;
+  record_->ready = 0;
+  needs_clearing_ = true;
+  forget_launches();
+  // Only unchecked writes out of bounds could do this.
+  if (!failed || record_->site >= failed->artifact.sites.size())
+    throw DeviceError("a kernel has overwritten the failure record");
+  if (traps_) {
+    context_->is_lost = true;
+    loss_ = fmt::format("the device is lost, because the kernel {} trapped; only a new process can use it again",
+                        failed->artifact.name);
+  }
+  throw failure_at(failed->artifact, record_->site, record_->words);
+}
+
+// A fault is sticky, so waiting once more tells it from the failure of one call.
+void Stream::explain(const DriverError& error) {
+  const bool was_waiting = is_waiting_;
+  const std::string culprit = queued_kernels();
+  try {
+    const Context::Scope scope(*context_);
+    wait();
+  } catch (const DriverError&) {
+    context_->is_lost = true;
+    loss_ = fmt::format("the device is lost after a fault in {}; only a new process can use it again", culprit);
+  }
+  if (has_failed()) throw_failure();
+  forget_launches();
+  if (!context_->is_lost && !was_waiting) throw error;
+  throw DeviceError(fmt::format("{} failed in {}: {}", context_->device.name, culprit, error.what()));
+}
+
+}  // namespace qd::runtime
