@@ -7,12 +7,15 @@ A test asks for it with the `qd_arch` fixture or the `qd` marker, and gets a fre
 
 Markers on a function, its class and its module combine: each `include` and `exclude` narrows the arches, and the
 nearest marker wins for each `qd.init` option. An unavailable arch is skipped, unless `--arch` names it.
+A simulated device shows in the id, as in `test_energy[cuda-sim]`, and in the summary.
 """
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Iterable, Iterator
+import platform
+from collections import Counter
+from collections.abc import Generator, Iterable, Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import pytest
@@ -21,11 +24,46 @@ import quadrants as qd
 
 _COVERED = ("cpu", "cuda", "amdgpu")
 _RUNTIME_FIXTURE = "_qd_runtime"
+_OUTCOMES = ("failed", "passed", "skipped", "xfailed", "xpassed", "error")
+
+
+@dataclass(frozen=True)
+class _Device:
+    unavailable_reason: str | None = None
+    name: str = ""
+
+    @property
+    def is_simulated(self) -> bool:
+        return self.name.startswith("Simulated")
+
+    def __str__(self) -> str:
+        if self.unavailable_reason:
+            return "no device"
+        return f"{self.name} (simulated, not hardware)" if self.is_simulated else self.name
+
+
 _SELECTED = pytest.StashKey[list[str]]()
+_DEVICES = pytest.StashKey[dict[str, _Device]]()
 
 
 def _arch(name: str) -> qd.Arch:
     return qd.cpu if name == "cpu" else qd.Arch.__members__[name]
+
+
+def _device(config: pytest.Config, name: str) -> _Device:
+    """Probing may load a GPU driver, so it happens once, and only for an arch that some test or option asks for."""
+    devices = config.stash.setdefault(_DEVICES, {})
+    if name not in devices:
+        if reason := _arch(name).unavailable_reason():
+            devices[name] = _Device(unavailable_reason=reason)
+        else:
+            devices[name] = _Device(name=f"{platform.machine()} host" if name == "cpu" else _arch(name).device_name())
+    return devices[name]
+
+
+def _arch_of(item: pytest.Item) -> str | None:
+    callspec = getattr(item, "callspec", None)
+    return callspec.params.get(_RUNTIME_FIXTURE) if callspec else None
 
 
 def _name(arch: object) -> str:
@@ -80,9 +118,15 @@ def pytest_configure(config: pytest.Config) -> None:
     for name in named:
         if name not in _COVERED:
             raise pytest.UsageError(f"--arch: tests do not run on {name}; choose from {', '.join(_COVERED)}")
-        if reason := _arch(name).unavailable_reason():
+        if reason := _device(config, name).unavailable_reason:
             raise pytest.UsageError(f"--arch: {name} is unavailable: {reason}")
     config.stash[_SELECTED] = named or list(_COVERED)
+
+
+def _parameter(config: pytest.Config, name: str) -> Any:
+    simulated = name in config.stash[_SELECTED] and _device(config, name).is_simulated
+    # The bare marker changes nothing, but lets `-m qd` find the tests that have only the fixture.
+    return pytest.param(name, id=f"{name}-sim" if simulated else name, marks=pytest.mark.qd)
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
@@ -90,25 +134,48 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     if markers or "qd_arch" in metafunc.fixturenames:
         names, _ = _read_markers(markers)
         no_arch = pytest.param(None, id="none", marks=pytest.mark.skip(reason="the qd markers leave no arch"))
-        metafunc.parametrize(_RUNTIME_FIXTURE, names or [no_arch], indirect=True)
+        parameters = [_parameter(metafunc.config, name) for name in names]
+        metafunc.parametrize(_RUNTIME_FIXTURE, parameters or [no_arch], indirect=True)
 
 
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
-    # Probing may load a GPU driver, so it happens once, and only for an arch that some selected test needs.
-    unavailable_reason = functools.cache(lambda name: _arch(name).unavailable_reason())
     kept, deselected = [], []
     for item in items:
-        callspec = getattr(item, "callspec", None)
-        name = callspec.params.get(_RUNTIME_FIXTURE) if callspec else None
+        name = _arch_of(item)
         if name and name not in config.stash[_SELECTED]:
             deselected.append(item)
             continue
-        if name and (reason := unavailable_reason(name)):
+        if name and (reason := _device(config, name).unavailable_reason):
             item.add_marker(pytest.mark.skip(reason=f"{name} is unavailable: {reason}"))
         kept.append(item)
     if deselected:
         config.hook.pytest_deselected(items=deselected)
         items[:] = kept
+
+
+# An old-style wrapper, because the plugin loads into whichever pytest is installed beside Quadrants.
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, Any, None]:
+    outcome = yield
+    if name := _arch_of(item):
+        # Under xdist only reports reach the process that prints the summary, and they carry only plain data.
+        outcome.get_result().qd_ran_on = (name, str(_device(item.config, name)))
+
+
+def pytest_terminal_summary(terminalreporter: Any) -> None:
+    stats = terminalreporter.stats
+    # By id, because the report of a crashed worker is made without the hook above.
+    ran_on = {r.nodeid: tuple(r.qd_ran_on) for reports in stats.values() for r in reports if hasattr(r, "qd_ran_on")}
+    counts: dict[tuple[str, str], Counter[str]] = {}
+    for outcome in _OUTCOMES:
+        for report in stats.get(outcome, ()):
+            if report.nodeid in ran_on:
+                counts.setdefault(ran_on[report.nodeid], Counter())[outcome] += 1
+    if counts:
+        terminalreporter.section("tests on each arch")
+    for name, device in sorted(counts, key=lambda key: _COVERED.index(key[0])):
+        tally = ", ".join(f"{count} {outcome}" for outcome, count in counts[name, device].items())
+        terminalreporter.line(f"{name}: {tally} on {device}")
 
 
 # Automatic, so that it serves tests with only a marker, and precedes the fixtures in which they allocate fields.

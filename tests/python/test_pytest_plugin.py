@@ -13,6 +13,7 @@ def calls(monkeypatch):
     """Pretend that the CPU and CUDA work and AMDGPU does not. The value lists the calls of `init` and `reset`."""
     log = []
     monkeypatch.setattr(qd.Arch, "unavailable_reason", lambda arch: "no driver" if arch == qd.Arch.amdgpu else None)
+    monkeypatch.setattr(qd.Arch, "device_name", lambda arch: "Some GPU")
     monkeypatch.setattr(qd, "init", lambda **options: log.append(options))
     monkeypatch.setattr(qd, "reset", lambda: log.append("reset"))
     return log
@@ -167,3 +168,55 @@ def test_environment_cannot_change_the_arch(run, monkeypatch):
     """
     assert outcomes(run(source, "--arch=cpu")) == {"test_x[cpu]": "passed"}
     assert os.environ["QD_ARCH"] == "cuda"
+
+
+def test_ids_and_summary_say_what_is_simulated(run, calls, monkeypatch):
+    monkeypatch.setattr(qd.Arch, "unavailable_reason", lambda arch: None)
+    monkeypatch.setattr(qd.Arch, "device_name", lambda arch: "Simulated X" if arch == qd.Arch.cuda else "Some GPU")
+    result = run("def test_x(qd_arch): assert qd_arch != qd.Arch.cuda")
+    assert outcomes(result) == {"test_x[cpu]": "passed", "test_x[cuda-sim]": "failed", "test_x[amdgpu]": "passed"}
+    summary = ["cpu: 1 passed on * host", "cuda: 1 failed on Simulated X (simulated, not hardware)"]
+    result.stdout.fnmatch_lines([*summary, "amdgpu: 1 passed on Some GPU"], consecutive=True)
+
+
+def test_summary_counts_each_outcome_of_per_arch_tests(run, calls):
+    source = """
+        @pytest.fixture
+        def broken(): raise ValueError
+
+        def test_plain(): pass
+        def test_passes(qd_arch): pass
+        def test_errs(qd_arch, broken): pass
+
+        @pytest.mark.xfail
+        def test_known(qd_arch): assert False
+    """
+    summary = ["cuda: 1 passed, 1 xfailed, 1 error on Some GPU", "amdgpu: 3 skipped on no device"]
+    run(source).stdout.fnmatch_lines(summary, consecutive=True)
+
+
+def test_summary_under_xdist_includes_crashes(pytester):
+    pytester.makepyfile("import os\ndef test_x(qd_arch): pass\ndef test_y(qd_arch): os._exit(1)")
+    result = pytester.runpytest_subprocess("-n1", "--arch=cpu")
+    result.stdout.fnmatch_lines(["cpu: 1 failed, 1 passed on * host"])
+
+
+def test_marker_expression_selects_per_arch_tests(run, calls):
+    source = "def test_x(qd_arch): pass\ndef test_y(): pass"
+    assert outcomes(run(source, "-m", "qd", "--arch=cuda")) == {"test_x[cuda]": "passed"}
+
+
+@pytest.mark.parametrize(
+    ("source", "args", "expected"),
+    [
+        ("def test_x(): pass", [], []),
+        ("def test_x(qd_arch): pass", ["--arch=cpu"], [qd.cpu]),
+        ("@pytest.mark.qd(include=['cuda'])\ndef test_x(): pass", [], [qd.Arch.cuda]),
+    ],
+)
+def test_only_the_arches_in_use_are_probed(run, calls, monkeypatch, source, args, expected):
+    probed = []
+    monkeypatch.setattr(qd.Arch, "unavailable_reason", lambda arch: probed.append(arch))
+    result = run(source, *args)
+    assert probed == expected
+    assert ("tests on each arch" in result.stdout.str()) == bool(expected)
