@@ -17,6 +17,7 @@ CLANG = ["clang++-22", "-std=c++20", "-x", "c++", f"-I{GPU}", f"-I{HERE}"]
 CUDA_CONSTANTS = {
     "kSuccess": "@ == CUDA_SUCCESS",
     "kOutOfMemory": "@ == CUDA_ERROR_OUT_OF_MEMORY",
+    "kDeinitialised": "@ == CUDA_ERROR_DEINITIALIZED",
     "kNoDevice": "@ == CUDA_ERROR_NO_DEVICE",
     "kLaunchBufferPointer": "@ == QD_ADDRESS(CU_LAUNCH_PARAM_BUFFER_POINTER)",
     "kLaunchBufferSize": "@ == QD_ADDRESS(CU_LAUNCH_PARAM_BUFFER_SIZE)",
@@ -34,6 +35,7 @@ CUDA_CONSTANTS = {
 HIP_CONSTANTS = {
     "kSuccess": "@ == hipSuccess",
     "kOutOfMemory": "@ == hipErrorOutOfMemory",
+    "kDeinitialised": "@ == hipErrorDeinitialized",
     "kNoDevice": "@ == hipErrorNoDevice",
     "kLaunchBufferPointer": "@ == QD_ADDRESS(HIP_LAUNCH_PARAM_BUFFER_POINTER)",
     "kLaunchBufferSize": "@ == QD_ADDRESS(HIP_LAUNCH_PARAM_BUFFER_SIZE)",
