@@ -1,0 +1,1 @@
+"""GPU benchmarks beside hand-written CUDA. From `benchmarks/`, run `python -m gpu`."""
