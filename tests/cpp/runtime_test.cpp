@@ -98,7 +98,7 @@ class RuntimeAlone : public testing::Test, public runtime::Host {
 
   // The elements are 0, 1, 2 and so on.
   std::span<int32_t> allocate(size_t count) {
-    buffer = device->allocate(count * sizeof(int32_t), Contents::Zeros);
+    buffer = device->allocate(count * sizeof(int32_t), runtime::Contents::Zeros);
     const std::span data(reinterpret_cast<int32_t*>(buffer.get()), count);
     std::iota(data.begin(), data.end(), 0);
     return data;
