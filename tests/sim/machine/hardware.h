@@ -26,6 +26,7 @@ struct Hardware {
   std::string arch;
   uint32_t model;  // the compute capability times ten, or EF_AMDGPU_MACH
   uint32_t lanes;
+  uint32_t permute_lanes;  // before gfx12, RDNA's ds_bpermute treats each half of a wave on its own
   uint32_t threads_per_multiprocessor;
   uint32_t blocks_per_multiprocessor;
   uint32_t default_shared_bytes;

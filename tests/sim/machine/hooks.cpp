@@ -147,7 +147,8 @@ Word ballot(Word meeting, Word vote) { return meet(Collective::kBallot, meeting,
 void converge(Word site) { meet(Collective::kConverge, site, 0); }
 
 Word permute(Word site, Word byte_address, Word value) {
-  return meet(Collective::kPermute, site, value, byte_address / 4 % 64);
+  const Word reach = Grid::running().hardware().permute_lanes - 1;
+  return meet(Collective::kPermute, site, value, (lane_index() & ~reach) | (byte_address / 4 & reach));
 }
 
 Word read_first_lane(Word site, Word value) { return meet(Collective::kReadFirstLane, site, value); }

@@ -182,6 +182,9 @@ TEST_P(Amd, WavesPermuteAndRead) {
   EXPECT_EQ(run({2, 70}, address), 0);
   const Words values = read(address, 70);
   for (uint32_t i = 0; i < 70; ++i) EXPECT_EQ(values[i], i < 64 ? 2 << 16 | (i ^ 33) : 130 << 16);
+  set_arch("gfx1100");
+  EXPECT_EQ(run({1, 64}, address), 0);
+  EXPECT_EQ(read(address + 32 * 4, 1), Words{2 << 16 | 33});
 }
 
 TEST_P(Amd, DivergentLanesReconverge) {
