@@ -18,7 +18,7 @@ from tools.shell import ROOT, VENV, exclusive, prepare_with
 FOLDER = ROOT / "build-wheel"
 PYTHON = FOLDER / "venv/bin/python"
 
-_TOOLS = ["pybind11>=3", "numpy", "auditwheel", "patchelf", "wheel"]
+_TOOLS = ["auditwheel", "patchelf", "wheel"]
 _WHEEL_FILE = "Wheel-Version: 1.0\nGenerator: dev\nRoot-Is-Purelib: false\nTag: cp312-cp312-linux_x86_64\n"
 _PROBE = """
 import ensurepip, os, sys, sysconfig
@@ -49,12 +49,17 @@ def find_python(given: str | None) -> str:
     )
 
 
+def _installed(name: str) -> Path:
+    (metadata,) = VENV.glob(f"lib/*/site-packages/{name}-*.dist-info")
+    return metadata
+
+
 def _lay_out(tree: Path) -> None:
     """The wheel's files. Going through setup.py would compile everything again, in a temporary folder."""
     shutil.copytree(ROOT / "python/quadrants", tree / "quadrants", ignore=shutil.ignore_patterns("*.so", "__pycache__"))
     (module,) = FOLDER.glob("module/_core*.so")
     prepare_with("llvm-strip-22", module, "-o", tree / "quadrants" / module.name)
-    (installed,) = VENV.glob("lib/*/site-packages/quadrants-*.dist-info")
+    installed = _installed("quadrants")
     of_installation = shutil.ignore_patterns("INSTALLER", "RECORD", "REQUESTED", "direct_url.json")
     shutil.copytree(installed, tree / installed.name, ignore=of_installation)
     (tree / installed.name / "WHEEL").write_text(_WHEEL_FILE)
@@ -63,7 +68,9 @@ def _lay_out(tree: Path) -> None:
 def build_wheel(python: str, destination: Path) -> Path:
     set_up()
     with exclusive("wheel"), tempfile.TemporaryDirectory() as temporary:
-        install_venv(PYTHON.parents[1], _TOOLS, base=python)
+        # The bindings compile against the same headers as those that were tested.
+        headers = [_installed(name).stem.replace("-", "==") for name in ("numpy", "pybind11")]
+        install_venv(PYTHON.parents[1], [*headers, *_TOOLS], base=python)
         configure(FOLDER, PYTHON, "-DQD_BUILD_TESTS=OFF", f"-DQD_MODULE_DIR={FOLDER / 'module'}")
         run_ninja(FOLDER, "_core")
         scratch = Path(temporary)
