@@ -26,6 +26,8 @@ foreach(old new IN ZIP_LISTS kept renames)
 endforeach()
 # With no approximate division or square root, the results are the same on every GPU and in simulation.
 string(REGEX REPLACE ", !fpmath ![0-9]+| arcp afn" "" text "${text}")
+# pow converts huge products to integers, which only the saturating form defines.
+string(REGEX REPLACE "fptosi double (%[0-9]+) to i32" "call i32 @llvm.fptosi.sat.i32.f64(double \\1)" text "${text}")
 # Threads look up different entries of the tables, and constant memory would serve them one at a time.
 string(REPLACE "addrspace(4)" "addrspace(1)" text "${text}")
 

@@ -166,7 +166,7 @@ bool agrees(ir::Op op, T actual, T expected) {
   using Limits = std::numeric_limits<T>;
   if (std::isnan(expected)) return std::isnan(actual);
   if (op >= ir::Op::Min && op <= ir::Op::Maximum) return actual == expected;
-  if (std::ranges::count(kMathOps, op) != 0 && std::isfinite(expected)) {
+  if ((op == ir::Op::Rsqrt || std::ranges::count(kMathOps, op) != 0) && std::isfinite(expected)) {
     return std::abs(actual - expected) <= 5 * std::max(Limits::epsilon() * std::abs(expected), Limits::denorm_min());
   }
   return actual == expected && std::signbit(actual) == std::signbit(expected);

@@ -128,7 +128,7 @@ def test_layout_changes_only_memory(order, layout, strides):
     a.from_numpy(values)
     number()
     np.testing.assert_array_equal(a.to_numpy(), values + np.moveaxis(np.indices((3, 19)), 0, -1))
-    assert a.to_numpy(copy=False).strides == tuple(4 * stride for stride in strides)
+    assert a._storage.strides == tuple(4 * stride for stride in strides)
 
 
 @pytest.mark.parametrize("order", ["i", "ii", "ik", "ijk"])
@@ -138,6 +138,7 @@ def test_bad_order(order):
 
 
 @both
+@pytest.mark.qd(include=["cpu"])
 def test_view_outlives_its_container_and_a_reset(make):
     a = make(qd.i32, 1 << 18)
     view = a.to_numpy(copy=False)

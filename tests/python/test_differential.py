@@ -1,4 +1,4 @@
-"""Random kernels must give exactly what Python gives, on every instruction set and at every lane count."""
+"""Random kernels must give exactly what Python gives, on every arch, instruction set and lane count."""
 
 import functools
 import importlib.util
@@ -57,6 +57,16 @@ def differences(program, actual, expected):
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_kernel_matches_python(seed, cpu_variant, tmp_path, monkeypatch):
+    compare_with_python(seed, tmp_path, monkeypatch)
+
+
+@pytest.mark.qd(include=qd.gpu)
+@pytest.mark.parametrize("seed", SEEDS)
+def test_kernel_matches_python_on_a_gpu(seed, tmp_path, monkeypatch):
+    compare_with_python(seed, tmp_path, monkeypatch)
+
+
+def compare_with_python(seed, tmp_path, monkeypatch):
     program, results = case(seed)
     monkeypatch.setattr(qd.cfg, "fast_math", False)
     # Checks catch a lane that should not have run, but they also change the code, so some seeds go without.

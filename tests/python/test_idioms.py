@@ -155,9 +155,12 @@ def test_property_with_an_effect_runs_once():
 
 def test_iteration_count_beyond_64_bits_does_not_wrap_to_nothing():
     @qd.kernel
-    def endless(n: qd.i32):
+    def endless(n: qd.i32) -> qd.i32:
+        count = 0
         for i, j, k in qd.ndrange(n, n, n):
             assert i + j + k < 0
+            count += 1
+        return count
 
     with pytest.raises(AssertionError):
         endless(2**22)

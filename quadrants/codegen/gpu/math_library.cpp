@@ -11,25 +11,54 @@
 namespace qd::codegen {
 namespace {
 
+using ir::Op;
+using llvm::Value;
+
 // cmake/extract_math.cmake makes these, and gives the functions names that LLVM does not know, and so cannot rewrite.
 alignas(4) constexpr unsigned char kNvptxBitcode[] = {
 #include "math_nvptx.inc"
 };
 alignas(4) constexpr unsigned char kAmdgcnBitcode[] = {
+#include <cmath>
+
 #include "math_amdgcn.inc"
 };
 
 constexpr llvm::StringLiteral kPrefix = "qd_math_";
 
-}  // namespace
-
-llvm::Value* call_math_library(llvm::IRBuilder<>& ir, ir::Op op, Type type, llvm::ArrayRef<llvm::Value*> operands) {
+Value* call(llvm::IRBuilder<>& ir, std::string_view function, llvm::ArrayRef<Value*> operands) {
   llvm::Type* real = operands[0]->getType();
   const llvm::SmallVector<llvm::Type*, 2> params(operands.size(), real);
-  const std::string name =
-      fmt::format("{}{}_{}", kPrefix.data(), op == ir::Op::Rem ? "fmod" : info(op).name, name_of(type));
+  const std::string name = fmt::format("{}{}_f{}", kPrefix.data(), function, real->getScalarSizeInBits());
   llvm::Module& module = *ir.GetInsertBlock()->getModule();
   return ir.CreateCall(module.getOrInsertFunction(name, llvm::FunctionType::get(real, params, false)), operands);
+}
+
+}  // namespace
+
+// OpenCL lets its library flush f32 subnormals, and libclc has a few more faults at the edges.
+Value* call_math_library(llvm::IRBuilder<>& ir, Op op, Type type, llvm::ArrayRef<Value*> operands) {
+  Value* x = operands[0];
+  const auto real = [&](double number) { return llvm::ConstantFP::get(x->getType(), number); };
+  if (op == Op::Rem) {
+    const auto wide = [&](Value* value) { return ir.CreateFPExt(value, ir.getDoubleTy()); };
+    return ir.CreateFPTrunc(call(ir, "fmod", {wide(x), wide(operands[1])}), x->getType());
+  }
+  if (op == Op::Exp && type == Type::F32) {
+    // Adding 32 is exact here.
+    Value* is_low = ir.CreateFCmpOLT(x, real(-80));
+    Value* power = call(ir, "exp", {ir.CreateSelect(is_low, ir.CreateFAdd(x, real(32)), x)});
+    return ir.CreateSelect(is_low, ir.CreateFMul(power, real(static_cast<float>(std::exp(-32.0)))), power);
+  }
+  if (op == Op::Pow && type == Type::F64) {
+    // All exponents from here on give the same, and far larger ones overflow inside the function.
+    Value* y = operands[1];
+    Value* is_huge = ir.CreateFCmpOGT(ir.CreateUnaryIntrinsic(llvm::Intrinsic::fabs, y), real(0x1p64));
+    return call(ir, "pow", {x, ir.CreateSelect(is_huge, ir.CreateCopySign(real(0x1p64), y), y)});
+  }
+  Value* result = call(ir, info(op).name, operands);
+  const bool is_odd = op == Op::Sin || op == Op::Tan || op == Op::Asin;
+  return is_odd && type == Type::F64 ? ir.CreateSelect(ir.CreateFCmpOEQ(x, real(0)), x, result) : result;
 }
 
 void link_math_library(llvm::Module& module, GpuVendor vendor) {

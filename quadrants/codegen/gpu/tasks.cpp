@@ -183,8 +183,10 @@ GpuTask emit_gpu_task(GpuModule& gpu, ir::Value task, const std::string& name) {
   GpuTask made = thread.function.finish(name, region);
   if (is_serial) return made;
   made.iterations = iteration_formula(f, loop);
-  made.reduces = !thread.reductions->empty();
-  made.max_blocks = made.reduces ? abi::kMaxReducingBlocks : kMaxThreads / made.block_size;
+  const bool reduces = !thread.reductions->empty();
+  // Each block of a reduction has a price. Elsewhere many even out the load, unless most might find nothing to do.
+  made.max_waves = reduces ? 1 : made.iterations.steps.empty() ? 4 : needs.cooperates ? UINT32_MAX : 64;
+  made.max_blocks = reduces ? abi::kMaxReducingBlocks : kMaxThreads / made.block_size;
   return made;
 }
 

@@ -31,7 +31,7 @@ struct GpuTask {
   // Any number of blocks does the whole task, so these only guide the choice.
   Formula iterations;
   uint32_t max_blocks = 1;
-  bool reduces = false;
+  uint32_t max_waves = 1;  // as a multiple of the blocks that the device runs at once
 };
 
 // What a launch runs, and in which order.

@@ -16,8 +16,6 @@ using abi::GpuSlot;
 
 constexpr uint32_t kStaticSharedBytes = 48 << 10;
 constexpr uint32_t kMaxBlocksPerMultiprocessor = 32;
-// For a loop of unknown length: more blocks than can run at once even out its load.
-constexpr uint32_t kWaves = 4;
 
 uint64_t word_of(const void* address) { return reinterpret_cast<uint64_t>(address); }
 
@@ -88,8 +86,7 @@ class GpuExecutable : public Executable {
     }
     const uint32_t at_once = device.multiprocessors * std::clamp(device.threads_per_multiprocessor / task.block_size,
                                                                  1U, kMaxBlocksPerMultiprocessor);
-    const uint32_t useful = task.reduces ? at_once : task.iterations.steps.empty() ? at_once * kWaves : task.max_blocks;
-    function.max_blocks = std::min(useful, task.max_blocks);
+    function.max_blocks = std::min<uint64_t>(uint64_t{at_once} * task.max_waves, task.max_blocks);
     return function;
   }
 
