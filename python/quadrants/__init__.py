@@ -1,11 +1,15 @@
 """Quadrants: parallel kernels, written in Python and compiled to native code."""
 
+# ruff: noqa: F403
+
 from typing import Any as _Any
 
 from quadrants import math, simt, types
+from quadrants import storage as _storage
 from quadrants._version import VERSION as __version_str__
 from quadrants.decompositions import polar_decompose, svd
 from quadrants.lang import state as _state
+from quadrants.lang import structs as _structs
 from quadrants.lang import unbuilt as _unbuilt
 from quadrants.lang.arch import Arch, amdgpu, arm64, cpu, cuda, gpu, metal, python, vulkan, x64, x86_64
 from quadrants.lang.atomics import (
@@ -20,18 +24,6 @@ from quadrants.lang.atomics import (
     atomic_sub,
     atomic_xor,
     volatile_load,
-)
-from quadrants.lang.containers import (
-    Field,
-    Layout,
-    MatrixField,
-    MatrixNdarray,
-    Ndarray,
-    ScalarField,
-    ScalarNdarray,
-    VectorNdarray,
-    field,
-    ndarray,
 )
 from quadrants.lang.exception import (
     QuadrantsAssertionError,
@@ -90,34 +82,13 @@ from quadrants.lang.ops import (
 )
 from quadrants.lang.session import VERSION_TRIPLE as __version__
 from quadrants.lang.session import init, reset, sync
+from quadrants.lang.structs import *
 from quadrants.sampling import randn
 from quadrants.simt.block import global_thread_idx
-from quadrants.types import (
-    Template,
-    f32,
-    f64,
-    float32,
-    float64,
-    i8,
-    i16,
-    i32,
-    i64,
-    int8,
-    int16,
-    int32,
-    int64,
-    template,
-    u1,
-    u8,
-    u16,
-    u32,
-    u64,
-    uint1,
-    uint8,
-    uint16,
-    uint32,
-    uint64,
-)
+from quadrants.storage import *
+from quadrants.types import Template, template
+from quadrants.types import scalars as _scalars
+from quadrants.types.scalars import *
 
 # fmt: off
 __all__ = [
@@ -125,10 +96,7 @@ __all__ = [
     "Arch", "amdgpu", "arm64", "cpu", "cuda", "gpu", "metal", "python", "vulkan", "x64", "x86_64",
     "CRITICAL", "DEBUG", "ERROR", "INFO", "TRACE", "WARN", "is_logging_effective", "set_logging_level",
     "kernel", "func", "pyfunc", "data_oriented", "Template", "template",
-    "f32", "f64", "i8", "i16", "i32", "i64", "u1", "u8", "u16", "u32", "u64",
-    "float32", "float64", "int8", "int16", "int32", "int64", "uint1", "uint8", "uint16", "uint32", "uint64",
-    "Field", "ScalarField", "MatrixField", "Ndarray", "ScalarNdarray", "VectorNdarray", "MatrixNdarray",
-    "Layout", "field", "ndarray", "Matrix", "Vector", "polar_decompose", "svd",
+    "Matrix", "Vector", "polar_decompose", "svd",
     "grouped", "loop_config", "ndrange", "static", "static_assert", "static_print", "assume_in_range",
     "block_local", "cache_read_only", "mesh_local", "global_thread_idx",
     "abs", "acos", "asin", "atan2", "bit_cast", "bit_shr", "cast", "ceil", "cos", "exp", "floor", "frexp", "log",
@@ -140,6 +108,7 @@ __all__ = [
     "QuadrantsRuntimeTypeError", "QuadrantsSyntaxError", "QuadrantsTypeError", "QuadrantsDeviceError",
 ]
 # fmt: on
+__all__ += _storage.__all__ + _scalars.__all__ + _structs.__all__
 
 
 def __getattr__(name: str) -> _Any:

@@ -379,7 +379,8 @@ class Generator:
             return self.array(dtype, kind, f"owned at {mapping}"), index
 
         def permuted():
-            return own("cells", "permuted", self.at(f"{self.array('i32', 'permutation', 'read')}[x]"))
+            index = f"{self.array('i32', 'permutation', 'read')}[x]"
+            return own("cells", index, self.at(index))
 
         return self.weighted(
             (5, lambda: own("cells", "x", self.at())),

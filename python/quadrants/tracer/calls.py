@@ -11,11 +11,11 @@ from typing import Any
 
 from quadrants import _core
 from quadrants.lang import atomics, expr, ops
-from quadrants.lang.containers import Ndarray
 from quadrants.lang.exception import QuadrantsCompilationError, QuadrantsSyntaxError, QuadrantsTypeError
 from quadrants.lang.expr import Expr
 from quadrants.lang.function import Function
 from quadrants.lang.operand import Operand
+from quadrants.storage.containers import Ndarray
 from quadrants.tracer import text
 from quadrants.tracer.arrays import TracedArray
 from quadrants.tracer.captures import is_plain

@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 
 from quadrants._core import Source, Test
-from quadrants.lang.containers import Field, Ndarray
 from quadrants.lang.exception import QuadrantsCompilationError
 from quadrants.lang.expr import has_runtime_value
 from quadrants.lang.matrix import Matrix
 from quadrants.lang.operand import Operand
+from quadrants.storage.containers import Field, Ndarray
 from quadrants.types.matrices import MatrixType
 
 # A launch keeps a word on the stack for each step.

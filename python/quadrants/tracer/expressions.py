@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from quadrants.lang import expr, matrix
-from quadrants.lang.containers import Container, Ndarray
 from quadrants.lang.exception import QuadrantsCompilationError, QuadrantsSyntaxError, QuadrantsTypeError
 from quadrants.lang.expr import Expr
 from quadrants.lang.function import Function
 from quadrants.lang.operand import Operand, swizzle
+from quadrants.storage.containers import Container, Ndarray
 from quadrants.tracer import errors, text
 from quadrants.tracer.arrays import TracedArray
 from quadrants.tracer.frame import NUMERIC, Frame, handles

@@ -9,10 +9,10 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from quadrants.lang import expr
-from quadrants.lang.containers import Container
 from quadrants.lang.exception import QuadrantsCompilationError, QuadrantsSyntaxError, QuadrantsTypeError
 from quadrants.lang.expr import Expr
 from quadrants.lang.loops import LoopConfig, grouped, ndrange
+from quadrants.storage.containers import Container
 from quadrants.tracer.arrays import TracedArray
 from quadrants.tracer.expressions import expand
 from quadrants.tracer.frame import Flow, Frame, Loop, handles

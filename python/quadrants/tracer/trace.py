@@ -9,9 +9,9 @@ from quadrants import _core
 from quadrants._core import Source, Test
 from quadrants.lang import log
 from quadrants.lang.config import Config
-from quadrants.lang.containers import Container, Field, Ndarray
 from quadrants.lang.expr import Expr
 from quadrants.lang.loops import LoopConfig
+from quadrants.storage.containers import Container, Field, Ndarray
 from quadrants.tracer.arrays import TracedArray
 from quadrants.tracer.captures import Captures, Step, is_record
 from quadrants.types.scalars import DataType

@@ -1,47 +1,23 @@
 """Types, and annotations for parameters."""
 
+# ruff: noqa: F403
+
 from quadrants.lang import unbuilt as _unbuilt
+from quadrants.types import scalars as _scalars
+from quadrants.types import structs as _structs
 from quadrants.types.annotations import NDArray, Template, ndarray, template
 from quadrants.types.matrices import MatrixType, is_tensor, matrix, vector
-from quadrants.types.scalars import (
-    DataType,
-    default_up,
-    f32,
-    f64,
-    float32,
-    float64,
-    i8,
-    i16,
-    i32,
-    i64,
-    int8,
-    int16,
-    int32,
-    int64,
-    is_integral,
-    is_real,
-    is_signed,
-    resolve,
-    u1,
-    u8,
-    u16,
-    u32,
-    u64,
-    uint1,
-    uint8,
-    uint16,
-    uint32,
-    uint64,
-)
+from quadrants.types.scalars import *
+from quadrants.types.scalars import DataType, default_up, is_integral, is_real, is_signed, resolve
+from quadrants.types.structs import *
 
 # fmt: off
 __all__ = [
     "DataType", "MatrixType", "NDArray", "Template", "matrix", "ndarray", "template", "vector",
-    "f32", "f64", "i8", "i16", "i32", "i64", "u1", "u8", "u16", "u32", "u64",
-    "float32", "float64", "int8", "int16", "int32", "int64", "uint1", "uint8", "uint16", "uint32", "uint64",
     "default_up", "is_integral", "is_real", "is_signed", "is_tensor", "resolve",
 ]
 # fmt: on
+__all__ += _scalars.__all__ + _structs.__all__
 
 
 def __getattr__(name: str) -> object:

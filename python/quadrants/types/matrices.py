@@ -56,12 +56,12 @@ class MatrixType:
         return matrix.build(self.shape, entries * math.prod(self.shape) if len(entries) == 1 else entries, self.element)
 
     def field(self, shape: Any = None, **options: Any) -> Any:
-        from quadrants.lang.containers import field
+        from quadrants.storage.containers import field
 
         return field(self, shape, **options)
 
     def ndarray(self, shape: Any, **options: Any) -> Any:
-        from quadrants.lang.containers import ndarray
+        from quadrants.storage.containers import ndarray
 
         return ndarray(self, shape, **options)
 

@@ -10,6 +10,13 @@ from quadrants import _core
 from quadrants.lang import state
 from quadrants.lang.exception import QuadrantsSyntaxError, QuadrantsTypeError
 
+# fmt: off
+__all__ = [
+    "f32", "f64", "i8", "i16", "i32", "i64", "u1", "u8", "u16", "u32", "u64",
+    "float32", "float64", "int8", "int16", "int32", "int64", "uint1", "uint8", "uint16", "uint32", "uint64",
+]
+# fmt: on
+
 
 class DataType:
     """A scalar type. There is one object for each, so types compare by identity."""

@@ -12,7 +12,7 @@ from quadrants.lang.matrix import Matrix, Vector
 
 if TYPE_CHECKING:
     from quadrants import _core
-    from quadrants.lang.containers import Container
+    from quadrants.storage.containers import Container
 
 # One copy of this many bytes takes no longer than a copy of one.
 _NEARBY_BYTES = 4096

@@ -17,7 +17,8 @@ from quadrants.lang.exception import (
     QuadrantsRuntimeError,
     QuadrantsSyntaxError,
 )
-from quadrants.lang.memory import GpuMemory, HostMemory
+from quadrants.storage.interop import Exchange
+from quadrants.storage.memory import GpuMemory, HostMemory
 from quadrants.types.matrices import MatrixType
 from quadrants.types.scalars import DataType, resolve
 
@@ -32,7 +33,7 @@ class Layout(enum.Enum):
     SOA = 2
 
 
-class Container:
+class Container(Exchange):
     """An array of scalars, vectors or matrices on the device. It starts zeroed."""
 
     def __init__(self, dtype: Any, shape: Any, order: str | None = None, layout: Layout = Layout.AOS) -> None:

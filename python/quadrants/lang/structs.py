@@ -1,0 +1,3 @@
+"""Struct types and values."""
+
+__all__: list[str] = []

@@ -1,0 +1,5 @@
+"""How containers exchange their elements with PyTorch and through DLPack."""
+
+
+class Exchange:
+    pass

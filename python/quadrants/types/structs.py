@@ -1,0 +1,3 @@
+"""Struct types."""
+
+__all__: list[str] = []
