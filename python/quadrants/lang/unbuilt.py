@@ -9,7 +9,8 @@ _NAMES = {
     "qd.simt": "subgroup Tile16x16 Tile32x32 warp".split(),
     "qd.simt.block": """exclusive_add exclusive_max exclusive_min exclusive_scan inclusive_add inclusive_max
         inclusive_min inclusive_scan radix_rank_match_atomic_or reduce reduce_add reduce_all reduce_all_add
-        reduce_all_max reduce_all_min reduce_max reduce_min sync_all_nonzero sync_any_nonzero sync_count_nonzero""".split(),
+        reduce_all_max reduce_all_min reduce_max reduce_min sync_all_nonzero sync_any_nonzero
+        sync_count_nonzero""".split(),
     "container": """dual from_torch get_scalar_field grad has_dual has_grad layout parent snode to_dlpack
         to_torch""".split(),
 }
