@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <cstring>
 #include <map>
 
@@ -65,11 +66,13 @@ Staging::Staging(Device& device, const Signature& signature, std::span<const Arr
     const Parameter& array = arrays_[first];
     const bool is_compact =
         span_of(array, views[first]).size() <= packed_bytes(array, views[first]) && is_aligned(array, views[first]);
-    if (members.size() == 1 && !layouts[first].shifted && !is_compact) {
-      pack(first);
-    } else {
+    if (layouts[first].shifted || is_compact) {
       mirror(members);
+      continue;
     }
+    // Arrays that overlap with no shift are all the same view.
+    pack(first);
+    for (const size_t i : members) staged_[i] = staged_[first];
   }
 }
 
@@ -96,7 +99,9 @@ void Staging::mirror(std::span<const size_t> members) {
     whole = {std::min(whole.begin, own.begin), std::max(whole.end, own.end)};
   }
   std::byte* start = buffers_.emplace_back(device_.allocate(whole.size() + kAlignment, Contents::Unspecified)).get();
-  start += (whole.begin - originals_[members[0]].data) & (kAlignment - 1);
+  // If any placement aligns them all, this one does.
+  const size_t widest = std::ranges::max(members, {}, [&](size_t i) { return size_of(arrays_[i].type); });
+  start += (whole.begin - originals_[widest].data) & (kAlignment - 1);
   for (const size_t i : members) {
     staged_[i].data = start + (originals_[i].data - whole.begin);
     staged_[i].on_host = false;
