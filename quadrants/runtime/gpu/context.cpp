@@ -1,12 +1,10 @@
 #include "quadrants/runtime/gpu/context.h"
 
 #include <fmt/format.h>
-#include <unistd.h>
 
 namespace qd::runtime {
 
-Context::Context(GpuInfo found)
-    : device(std::move(found)), driver(Driver::of(device.target.vendor)), process_(getpid()) {
+Context::Context(GpuInfo found) : device(std::move(found)), driver(Driver::of(device.target.vendor)) {
   if (driver.is_cuda()) driver.call(&Driver::cuda_retain_context, &primary_, device.handle);
 }
 
@@ -49,7 +47,7 @@ std::shared_ptr<void> Context::own(void* handle, Release release) {
 
 void Context::clean_up(const std::function<void()>& calls) noexcept {
   // A forked child cannot use the driver, and all that it inherited is still its parent's.
-  for (int attempt = 0; attempt < 2 && getpid() == process_; ++attempt) {
+  for (int attempt = 0; attempt < 2 && !driver.is_inherited(); ++attempt) {
     try {
       return calls();
     } catch (const DriverError& error) {

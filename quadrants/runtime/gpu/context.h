@@ -1,7 +1,5 @@
 #pragma once
 
-#include <sys/types.h>
-
 #include <atomic>
 #include <functional>
 #include <memory>
@@ -46,7 +44,6 @@ class Context : public std::enable_shared_from_this<Context> {
 
  private:
   void* primary_ = nullptr;
-  pid_t process_;
   std::mutex mutex_;
   std::atomic<bool> has_deferred_ = false;
   std::string deferred_;

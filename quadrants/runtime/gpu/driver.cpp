@@ -2,11 +2,21 @@
 
 #include <dlfcn.h>
 #include <fmt/format.h>
+#include <pthread.h>
 
+#include <array>
 #include <vector>
 
 namespace qd::runtime {
 namespace {
+
+// By vendor. Only a child's first and only thread writes these.
+std::array<bool, 2> inherited{};
+
+template <GpuVendor vendor>
+void note_fork() {
+  inherited[static_cast<size_t>(vendor)] = true;
+}
 
 [[noreturn]] void unusable(GpuVendor vendor, std::string_view cause) {
   throw RuntimeError(fmt::format("{}; {}", cause, installation_advice(vendor)));
@@ -47,6 +57,16 @@ Driver::Driver(GpuVendor vendor) : vendor(vendor) {
     bind(hip_properties, newer);
     hip_arch_offset = kHip6ArchOffset;
   }
+  if (pthread_atfork(nullptr, nullptr, is_cuda() ? note_fork<GpuVendor::Nvidia> : note_fork<GpuVendor::Amd>) != 0)
+    throw std::bad_alloc();
+}
+
+bool Driver::is_inherited() const { return inherited[static_cast<size_t>(vendor)]; }
+
+void Driver::refuse_if_inherited() const {
+  if (!is_inherited()) return;
+  throw DeviceError(
+      "a GPU cannot be used after a fork from a process that has loaded its driver; use the 'spawn' start method");
 }
 
 const Driver& Driver::of(GpuVendor vendor) {

@@ -39,6 +39,11 @@ class Driver {
       fail((this->*function).name, status);
   }
 
+  // Whether it was loaded before a fork. The child has neither the driver's threads nor its mappings, so a call may
+  // hang or crash, and so may reading pinned memory.
+  bool is_inherited() const;
+  void refuse_if_inherited() const;
+
   bool is_cuda() const { return vendor == GpuVendor::Nvidia; }
   const VendorConstants& constants() const { return is_cuda() ? kCuda : kHip; }
 

@@ -65,6 +65,7 @@ GpuTarget hip_target(const Driver& driver, const GpuInfo& device) {
 
 GpuInfo find_gpu(GpuVendor vendor, int index) {
   const Driver& driver = Driver::of(vendor);
+  driver.refuse_if_inherited();
   const int count = count_devices(driver);
   if (count == 0) throw RuntimeError("the driver finds no GPU");
   check_version(driver);

@@ -28,6 +28,7 @@ class Stream {
   // a call fails, it throws the cause: a failed check, a fault in a kernel, or else the call's own error.
   template <class Calls>
   void submit(Host* host, Calls&& calls) {
+    driver_.refuse_if_inherited();
     std::unique_lock lock(mutex_, std::try_to_lock);
     if (!lock) {
       if (host) host->before_waiting();
