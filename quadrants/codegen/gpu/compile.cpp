@@ -2,6 +2,7 @@
 
 #include <llvm/Bitcode/BitcodeWriter.h>
 
+#include "quadrants/codegen/gpu/exits.h"
 #include "quadrants/codegen/gpu/math_library.h"
 #include "quadrants/codegen/gpu/optimiser.h"
 #include "quadrants/codegen/gpu/tasks.h"
@@ -32,6 +33,7 @@ Artifact compile_for_gpu(const ir::Function& function, const GpuOptions& options
   link_math_library(machine.module, options.target.vendor);
   machine.verify();
   optimise_for_gpu(machine);
+  arm_traps(machine.module);
   if (options.dump_bitcode) {
     std::string bitcode;
     llvm::raw_string_ostream stream(bitcode);

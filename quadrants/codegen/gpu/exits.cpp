@@ -6,6 +6,19 @@ using abi::FailureRecord;
 using abi::GpuControl;
 using llvm::Value;
 
+namespace {
+
+constexpr llvm::Intrinsic::ID kTrapStandIn = llvm::Intrinsic::debugtrap;
+
+}  // namespace
+
+void arm_traps(llvm::Module& module) {
+  llvm::Function* stand_in = llvm::Intrinsic::getDeclarationIfExists(&module, kTrapStandIn);
+  if (!stand_in) return;
+  stand_in->replaceAllUsesWith(llvm::Intrinsic::getOrInsertDeclaration(&module, llvm::Intrinsic::trap));
+  stand_in->eraseFromParent();
+}
+
 Exits::Exits(GpuFunction& function, bool votes) : function_(function), ir_(function.ir), vendor_(function.gpu.vendor) {
   if (!votes || vendor_.has_voting_barrier()) return;
   ballot_box_ = function_.allocate_shared(4);
@@ -43,7 +56,7 @@ Exits::Publisher Exits::emit_publisher(size_t words) {
     if (!function_.gpu.options.trap) return;
     // Only this thread traps, so none can end the kernel before the record has reached the host.
     ir_.CreateFence(llvm::AtomicOrdering::SequentiallyConsistent);
-    ir_.CreateIntrinsic(llvm::Intrinsic::trap, {});
+    ir_.CreateIntrinsic(kTrapStandIn, {});
   });
   leave();
   return made;

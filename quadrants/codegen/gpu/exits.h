@@ -42,4 +42,9 @@ class Exits {
   llvm::Value* round_ = nullptr;
 };
 
+// Call it after optimising: until then a trap seems to return. One that ended its path would be an exit, and a wave
+// takes its exits last, so the other lanes would pass barriers before the failure was published. On gfx11, LLVM also
+// cannot emit a function in which code follows such a trap.
+void arm_traps(llvm::Module& module);
+
 }  // namespace qd::codegen
