@@ -65,7 +65,8 @@ Value* GpuFunction::allocate_shared(int64_t bytes) {
     return made;
   });
   const auto start = static_cast<int64_t>(llvm::alignTo(shared_bytes_, kWidestAccess));
-  shared_bytes_ = start + bytes;
+  // An atomic on a narrow type swaps the whole word around it.
+  shared_bytes_ = start + static_cast<int64_t>(llvm::alignTo(bytes, 4));
   return scalar.advance(memory, start);
 }
 

@@ -6,6 +6,8 @@
 #include <llvm/IR/Module.h>
 #include <llvm/Linker/Linker.h>
 
+#include <cmath>
+
 #include "quadrants/core/error.h"
 
 namespace qd::codegen {
@@ -19,8 +21,6 @@ alignas(4) constexpr unsigned char kNvptxBitcode[] = {
 #include "math_nvptx.inc"
 };
 alignas(4) constexpr unsigned char kAmdgcnBitcode[] = {
-#include <cmath>
-
 #include "math_amdgcn.inc"
 };
 
