@@ -14,6 +14,13 @@ constexpr size_t kMaxNamedKernels = 8;
 // Past this, a launch waits, so that kernels which have been dropped are unloaded.
 constexpr size_t kMaxQueuedKernels = 4096;
 
+// Unlike a thread's id, this is never used again.
+uint64_t thread_number() {
+  static std::atomic<uint64_t> count = 0;
+  thread_local const uint64_t number = ++count;
+  return number;
+}
+
 }  // namespace
 
 Stream::Stream(std::shared_ptr<Context> context, bool traps)
@@ -38,7 +45,10 @@ Stream::~Stream() {
 
 void Stream::prepare() {
   context_->throw_deferred();
-  if (has_failed() || queued_.size() >= kMaxQueuedKernels) finish();
+  if (!missed_.empty()) {
+    if (const auto own = missed_.extract(thread_number())) throw KernelFailure(own.mapped());
+  }
+  if (has_failed() || std::max(queued_.size(), launchers_.size()) >= kMaxQueuedKernels) finish();
   if (!needs_clearing_) return;
   driver_.call(&Driver::upload, control_.get(), &clear_control_, sizeof(clear_control_), nullptr);
   needs_clearing_ = false;
@@ -46,6 +56,9 @@ void Stream::prepare() {
 
 void Stream::note_launch(const std::shared_ptr<LoadedKernel>& kernel) {
   if (!std::exchange(kernel->is_queued, true)) queued_.push_back(kernel);
+  const uint64_t thread = thread_number();
+  const auto known = std::ranges::find(launchers_, thread, &Launcher::thread);
+  (known == launchers_.end() ? launchers_.emplace_back(thread) : *known).kernels = queued_.size();
 }
 
 void Stream::wait() {
@@ -63,6 +76,7 @@ void Stream::finish() {
 void Stream::forget_launches() {
   for (const auto& kernel : queued_) kernel->is_queued = false;
   queued_.clear();
+  launchers_.clear();
 }
 
 std::string Stream::queued_kernels() const {
@@ -80,6 +94,8 @@ void Stream::throw_failure() {
   const auto kernel = std::ranges::find(queued_, record_->module,
                                         [](const auto& each) { return reinterpret_cast<uint64_t>(each.get()); });
   const std::shared_ptr<LoadedKernel> failed = kernel == queued_.end() ? nullptr : *kernel;
+  const auto kernels_ahead = static_cast<size_t>(kernel - queued_.begin());
+  const std::vector<Launcher> launchers = launchers_;
   record_->ready = 0;
   needs_clearing_ = true;
   forget_launches();
@@ -91,7 +107,11 @@ void Stream::throw_failure() {
     loss_ = fmt::format("the device is lost, because the kernel {} trapped; only a new process can use it again",
                         failed->artifact.name);
   }
-  throw failure_at(failed->artifact, record_->site, record_->words);
+  const KernelFailure failure = failure_at(failed->artifact, record_->site, record_->words);
+  for (const auto& [thread, kernels] : launchers) {
+    if (kernels > kernels_ahead && thread != thread_number()) missed_.try_emplace(thread, failure);
+  }
+  throw KernelFailure(failure);
 }
 
 // A fault is sticky, so waiting once more tells it from the failure of one call.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <vector>
 
 #include "quadrants/core/artifact/artifact.h"
@@ -51,6 +52,11 @@ class Stream {
   void* control() const { return control_.get(); }
 
  private:
+  struct Launcher {
+    uint64_t thread;
+    size_t kernels;  // in `queued_` after its latest launch
+  };
+
   bool has_failed() const { return std::atomic_ref(record_->ready).load(std::memory_order_acquire) != 0; }
   void prepare();
   void wait();
@@ -68,6 +74,9 @@ class Stream {
   abi::GpuControl clear_control_{};
   std::mutex mutex_;
   std::vector<std::shared_ptr<LoadedKernel>> queued_;  // since the stream was last known to be idle
+  std::vector<Launcher> launchers_;                    // likewise
+  // By thread: a failure that another has thrown, and that may have cancelled this one's launches.
+  std::map<uint64_t, KernelFailure> missed_;
   bool needs_clearing_ = true;
   bool is_waiting_ = false;
   std::string loss_;

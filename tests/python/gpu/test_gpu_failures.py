@@ -554,3 +554,22 @@ def test_failure_outlives_the_python_thread_that_launched_it():
         pool.submit(number, out, 3).result()
     with pytest.raises(qd.QuadrantsAssertionError, match="thread 3$"):
         qd.sync()
+
+
+def test_failure_reaches_every_python_thread_whose_launches_it_cancelled(sim):
+    @qd.kernel
+    def mark(out: Array):
+        out[0] = 1
+
+    early, failing, late = (qd.ndarray(qd.i32, N) for _ in range(3))
+    with ThreadPoolExecutor(1) as ahead, ThreadPoolExecutor(1) as culprit, ThreadPoolExecutor(1) as behind:
+        ahead.submit(mark, early).result()
+        culprit.submit(number, failing, 3).result()
+        behind.submit(mark, late).result()
+        with pytest.raises(qd.QuadrantsAssertionError, match="thread 3$"):
+            qd.sync()
+        assert ahead.submit(first, early).result() == 1
+        for thread in culprit, behind:
+            with pytest.raises(qd.QuadrantsAssertionError, match="thread 3$"):
+                thread.submit(first, late).result()
+            assert thread.submit(first, late).result() == 0
