@@ -18,6 +18,16 @@ from quadrants.types.scalars import BY_CODE, DataType, resolve
 operator_named = functools.cache(_core.Operator)
 
 
+class RunTimeValue:
+    """Marks what holds run-time values without being a scalar, vector or matrix."""
+
+    __slots__ = ()
+
+    def read(self) -> Any:
+        """Return the value as it is now."""
+        raise NotImplementedError
+
+
 class Expr(Operand):
     """A scalar, vector or matrix that is known at run time: a computed value, or a place that can be assigned to."""
 
@@ -105,7 +115,8 @@ def native(value: Any) -> Any:
         return native(value.tolist())
     if isinstance(value, (list, tuple)):
         return assemble(*shape_and_entries(value)).node
-    raise QuadrantsTypeError(f"expected a number, vector or matrix, not {type(value).__name__}")
+    found = repr(value) if isinstance(value, RunTimeValue) else kind.__name__
+    raise QuadrantsTypeError(f"expected a number, vector or matrix, not {found}")
 
 
 def shape_and_entries(rows: Sequence[Any]) -> tuple[tuple[int, ...], list[Any]]:
@@ -126,7 +137,9 @@ def _is_sequence(value: Any) -> bool:
 
 
 def has_runtime_value(value: Any) -> bool:
-    return type(value) is Expr or (isinstance(value, (list, tuple)) and any(map(has_runtime_value, value)))
+    if isinstance(value, (list, tuple)):
+        return any(map(has_runtime_value, value))
+    return isinstance(value, (Expr, RunTimeValue))
 
 
 def apply(name: str, operands: Sequence[Any]) -> Expr:

@@ -15,10 +15,14 @@ from quadrants.tracer.source import Source
 class Function:
     """A function that is inlined into the kernels that call it."""
 
+    # If set, it traces each call instead, given the caller's frame, the arguments and the keyword arguments.
+    call_convention: Callable[..., Any] | None = None
+
     def __init__(self, function: Callable[..., Any], runs_on_host: bool, requires_top_level: bool = False) -> None:
         self.source = Source(function)
         self._cells = self.source.cells  # for launch plans
         self.runs_on_host = runs_on_host
+        self.takes_self = self.source.names[:1] == ("self",)  # by reference, if it is a struct
         self.requires_top_level = requires_top_level
         functools.update_wrapper(self, function)
 

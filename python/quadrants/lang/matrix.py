@@ -122,6 +122,10 @@ class Matrix(Operand):
     def ndarray(n: int, m: int, dtype: Any, shape: Any, **options: Any) -> Any:
         return MatrixType((n, m), dtype).ndarray(shape, **options)
 
+    @staticmethod
+    def tensor(n: int, m: int, dtype: Any, shape: Any, **options: Any) -> Any:
+        return MatrixType((n, m), dtype).tensor(shape, **options)
+
 
 class Vector(Matrix):
     __slots__ = ()
@@ -133,6 +137,10 @@ class Vector(Matrix):
     @staticmethod
     def ndarray(n: int, dtype: Any, shape: Any, **options: Any) -> Any:  # type: ignore[override]
         return MatrixType((n,), dtype).ndarray(shape, **options)
+
+    @staticmethod
+    def tensor(n: int, dtype: Any, shape: Any, **options: Any) -> Any:  # type: ignore[override]
+        return MatrixType((n,), dtype).tensor(shape, **options)
 
 
 def numpy_index(key: Any) -> Any:

@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from quadrants import _core
-from quadrants.lang import atomics, expr, ops
+from quadrants.lang import atomics, expr, ops, structs
 from quadrants.lang.exception import QuadrantsCompilationError, QuadrantsSyntaxError, QuadrantsTypeError
 from quadrants.lang.expr import Expr
 from quadrants.lang.function import Function
@@ -22,9 +22,10 @@ from quadrants.tracer.captures import is_plain
 from quadrants.tracer.choices import merge
 from quadrants.tracer.expressions import attribute, expand
 from quadrants.tracer.frame import NUMERIC, Flow, Frame, handles
-from quadrants.types.annotations import NDArray, Template
+from quadrants.types.annotations import NDArray, Ref, Template
 from quadrants.types.matrices import MatrixType
 from quadrants.types.scalars import is_scalar_type, resolve
+from quadrants.types.structs import StructType
 
 
 def _extreme(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -53,6 +54,8 @@ def _call(frame: Frame, node: ast.Call) -> Any:
     bound: tuple[Any, ...] = ()
     if isinstance(callee, types.MethodType) and isinstance(inner := callee.__func__, (Function, _core.Launcher)):
         bound, callee = (callee.__self__,), inner
+        if isinstance(bound[0], structs.Struct) and isinstance(getattr(node.func, "value", None), ast.Call):
+            bound = (frame.copy_in("self", bound[0]),)  # A method may change a temporary.
     if isinstance(callee, _core.Launcher):
         raise QuadrantsSyntaxError("a kernel cannot be called from inside a kernel; make it a @qd.func")
     if isinstance(callee, Function):
@@ -135,12 +138,19 @@ def _call_select(frame: Frame, node: ast.Call) -> Any:
     return ops.select(condition, *arms)
 
 
+def _is_by_reference(function: Function, name: str, value: Any) -> bool:
+    source = function.source
+    if isinstance(source.annotations.get(name), (Template, Ref)):
+        return True
+    return function.takes_self and isinstance(value, structs.Struct) and name == source.names[0]
+
+
 def _call_func(frame: Frame, node: ast.Call, function: Function, args: list[Any]) -> Any:
     source = function.source
 
     def evaluate(name: str | None, argument: ast.expr) -> Any:
         value = frame.visit(argument)
-        by_reference = isinstance(source.annotations.get(name or ""), Template) or isinstance(value, Ndarray)
+        by_reference = isinstance(value, Ndarray) or _is_by_reference(function, name or "", value)
         return value if by_reference else frame.trace.pass_on(value)
 
     for argument in node.args:
@@ -153,23 +163,27 @@ def _call_func(frame: Frame, node: ast.Call, function: Function, args: list[Any]
     return inline(frame, function, args, kwargs)
 
 
-def _parameter(frame: Frame, name: str, annotation: Any, value: Any) -> Any:
-    if isinstance(annotation, Template):
+def _parameter(caller: Frame, function: Function, name: str, value: Any) -> Any:
+    """Return what the parameter `name` stands for in the body."""
+    if _is_by_reference(function, name, value):
         return value
+    annotation, owner = function.source.annotations.get(name), function.source.name
     if annotation is NDArray or isinstance(annotation, NDArray):
         if not isinstance(value, (TracedArray, Ndarray)):
-            raise QuadrantsTypeError(f"'{name}' of {frame.source.name} needs an ndarray, not {type(value).__name__}")
+            raise QuadrantsTypeError(f"'{name}' of {owner} needs an ndarray, not {type(value).__name__}")
         return value
-    value = frame.trace.pass_on(value)
+    value = caller.trace.pass_on(value)
     if is_scalar_type(annotation):
         value = ops.cast(value, annotation)
     elif isinstance(annotation, MatrixType):
         value = expr.to_expr(value)
         if not annotation.admits(value.get_shape()):
             raise QuadrantsSyntaxError(
-                f"'{name}' of {frame.source.name} needs a {annotation}, not a value of shape {value.get_shape()}"
+                f"'{name}' of {owner} needs a {annotation}, not a value of shape {value.get_shape()}"
             )
-    return frame.copy_in(name, value)
+    elif isinstance(annotation, StructType) and not isinstance(value, structs.Struct):
+        raise QuadrantsSyntaxError(f"'{name}' of {owner} needs a {annotation}, not {value!r}")
+    return caller.copy_in(name, value)
 
 
 def result_annotations(annotation: Any) -> Sequence[Any] | None:
@@ -189,17 +203,25 @@ def _cast_result(value: Any, annotation: Any) -> Any:
 
 
 def inline(caller: Frame, function: Function, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    if function.call_convention is not None:
+        return function.call_convention(caller, args, kwargs)
     trace, source = caller.trace, function.source
     if function.requires_top_level and trace.builder.depth > 0:
         raise QuadrantsSyntaxError(f"{source.name} cannot be called inside a run-time branch or loop")
-    frame = Frame(trace, source, function)
     if len(args) + len(kwargs) < len(source.names) and not is_plain(source.function.__defaults__):
         # This gives mutable defaults their steps, so that what is read from them is guarded.
         trace.captures.whole(
             trace.captures.attribute(trace.captures.attribute(function, "__wrapped__"), "__defaults__")
         )
-    for name, value in zip(source.names, source.bind(args, kwargs), strict=True):
-        frame.scopes[0][name] = _parameter(frame, name, source.annotations.get(name), value)
+    arguments = zip(source.names, source.bind(args, kwargs), strict=True)
+    return inline_body(caller, function, {name: _parameter(caller, function, name, value) for name, value in arguments})
+
+
+def inline_body(caller: Frame, function: Function, parameters: dict[str, Any]) -> Any:
+    """Trace the body of `function` in a new frame, whose outermost scope is `parameters`, and return its result."""
+    trace, source = caller.trace, function.source
+    frame = Frame(trace, source, function)
+    frame.scopes[0] = parameters
     body, annotation = source.tree.body, source.annotations.get("return")
 
     in_static, trace.in_static = trace.in_static, False

@@ -16,6 +16,7 @@ from quadrants.lang.exception import QuadrantsCompilationError
 from quadrants.lang.expr import has_runtime_value
 from quadrants.lang.matrix import Matrix
 from quadrants.lang.operand import Operand
+from quadrants.lang.structs import Struct
 from quadrants.storage.containers import Field, Ndarray
 from quadrants.types.matrices import MatrixType
 
@@ -59,7 +60,7 @@ def _compares_by_value(value: Any) -> bool:
 def is_record(value: Any) -> bool:
     """Whether an object is known by its attributes: it is a value, or no weak reference can follow its identity."""
     kind = type(value)
-    if isinstance(value, (tuple, Operand, MatrixType)):
+    if isinstance(value, (tuple, Operand, MatrixType, Struct)):
         return False
     if _compares_by_value(value):
         return dataclasses.is_dataclass(kind)
@@ -68,7 +69,7 @@ def is_record(value: Any) -> bool:
 
 def _is_structural(value: Any) -> bool:
     """Whether only what is in `value` counts. Such a value is not kept, so neither is what it refers to."""
-    is_collection = type(value) in (list, dict, set) or isinstance(value, (tuple, np.ndarray, Matrix, Ndarray))
+    is_collection = type(value) in (list, dict, set) or isinstance(value, (tuple, np.ndarray, Matrix, Ndarray, Struct))
     return is_collection or isinstance(value, types.MethodType) or is_record(value)
 
 
@@ -76,6 +77,8 @@ def _parts(value: Any) -> list[str]:
     """Name the attributes that hold an object's state."""
     if isinstance(value, types.MethodType):
         return ["__self__"]
+    if isinstance(value, Struct):
+        return ["_member_names", "_member_types", "_methods", *value._member_names]
     if dataclasses.is_dataclass(value):
         return [field.name for field in dataclasses.fields(value)]
     members = [item for kind in type(value).__mro__ if "__slots__" in vars(kind) for item in vars(kind).items()]

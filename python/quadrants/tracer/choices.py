@@ -8,7 +8,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from quadrants.lang import expr, matrix
+from quadrants.lang import expr, matrix, structs
 from quadrants.lang.exception import QuadrantsTypeError
 from quadrants.lang.expr import Expr
 from quadrants.lang.operand import Operand
@@ -22,6 +22,8 @@ def carry_out(frame: Frame, value: Any, depth: int) -> Any:
     """Make `value` readable after the regions below `depth` have ended."""
     if isinstance(value, Expr):
         return Expr(frame.builder.carry_out(value.node, depth))
+    if isinstance(value, structs.TracedStruct):
+        return structs.mapped(value, lambda _, member: carry_out(frame, member, depth))
     if type(value) in (list, tuple):
         return type(value)([carry_out(frame, item, depth) for item in value])
     return value
@@ -34,6 +36,9 @@ def merge(condition: Expr, yes: Any, no: Any) -> Any:
         return tuple(merged) if isinstance(yes, tuple) else merged
     if isinstance(yes, NUMERIC) and isinstance(no, NUMERIC):
         return expr.apply("select", (condition, yes, no))
+    if isinstance(yes, structs.Struct) and isinstance(no, structs.Struct):
+        others = structs.matching_members(yes, structs.at_run_time(no))
+        return structs.mapped(yes, lambda name, member: merge(condition, member, others[name]))
     if yes is not no:
         raise QuadrantsTypeError(f"cannot choose between {_describe(yes)} and {_describe(no)} at run time")
     return yes

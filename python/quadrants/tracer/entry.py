@@ -7,14 +7,14 @@ import functools
 import itertools
 import math
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from quadrants import _core
 from quadrants._core import Test
-from quadrants.lang import matrix, state
+from quadrants.lang import matrix, state, structs
 from quadrants.lang.exception import (
     QuadrantsRuntimeTypeError,
     QuadrantsSyntaxError,
@@ -31,7 +31,8 @@ from quadrants.tracer.source import Source
 from quadrants.tracer.trace import Trace
 from quadrants.types.annotations import NDArray, Template
 from quadrants.types.matrices import MatrixType
-from quadrants.types.scalars import DataType, is_scalar_type, resolve
+from quadrants.types.scalars import is_scalar_type, resolve
+from quadrants.types.structs import StructType
 
 MAX_ARGUMENTS = 512
 
@@ -75,7 +76,26 @@ def check_signature(source: Source) -> None:
             raise QuadrantsSyntaxError(f"{source.heading()}the kernel parameter '{name}' needs a type annotation")
 
 
-def _value_parameter(trace: Trace, step: Step, label: str, annotation: Any, value: Any) -> Expr:
+def _struct_parameter(trace: Trace, step: Step, label: str, annotation: StructType, value: Any) -> Any:
+    if not isinstance(value, structs.Struct) or annotation.members.keys() != set(value._member_names):
+        raise QuadrantsRuntimeTypeError(f"{label} is of type {annotation}, and cannot hold {value!r}")
+    captures = trace.captures
+    parent = captures.add(step)
+    captures.add(
+        captures.derive(parent, _core.Source.ATTRIBUTE, "_member_names", test=Test.EQUAL, expected=value._member_names)
+    )
+    members = {
+        name: _value_parameter(
+            trace, captures.derive(parent, _core.Source.ATTRIBUTE, name), f"'{name}' of {label}", kind, value[name]
+        )
+        for name, kind in annotation.members.items()
+    }
+    return structs.traced(members.__getitem__, members, annotation.members, annotation.methods)
+
+
+def _value_parameter(trace: Trace, step: Step, label: str, annotation: Any, value: Any) -> Any:
+    if isinstance(annotation, StructType):
+        return _struct_parameter(trace, step, label, annotation, value)
     is_matrix = isinstance(annotation, MatrixType)
     dtype, shape = resolve(annotation.element if is_matrix else annotation), annotation.shape if is_matrix else ()
     if not _core.accepts_scalars(value, dtype.code, shape):
@@ -108,22 +128,32 @@ def _parameter(trace: Trace, source: Source, position: int, value: Any) -> Any:
         return value
     if isinstance(annotation, NDArray):
         return array_parameter(trace, step, label, annotation, value)
-    if is_scalar_type(annotation) or isinstance(annotation, MatrixType):
+    if is_scalar_type(annotation) or isinstance(annotation, (MatrixType, StructType)):
         return _value_parameter(trace, step, label, annotation, value)
     if dataclasses.is_dataclass(annotation):
         raise NotImplementedError(f"{label} is a dataclass, and dataclass parameters are not implemented yet")
     raise QuadrantsTypeError(f"{source.heading()}{label} has the annotation {annotation!r}, which is not a kernel type")
 
 
-def _regroup(layout: Sequence[tuple[tuple[int, ...], DataType]], several: bool, flat: list[Any]) -> Any:
-    scalars = iter(flat)
-    values = [
-        matrix.from_numpy(np.array(list(itertools.islice(scalars, math.prod(shape))), dtype.numpy).reshape(shape))
-        if shape
-        else next(scalars)
-        for shape, dtype in layout
-    ]
-    return tuple(values) if several else values[0]
+def _rebuilt(kind: Any, scalars: Iterator[Any]) -> Any:
+    if isinstance(kind, tuple):
+        return tuple([_rebuilt(part, scalars) for part in kind])
+    if isinstance(kind, StructType):
+        return structs.of_type(kind, {name: _rebuilt(member, scalars) for name, member in kind.members.items()})
+    if isinstance(kind, MatrixType):
+        entries = list(itertools.islice(scalars, math.prod(kind.shape)))
+        return matrix.from_numpy(np.array(entries, resolve(kind.element).numpy).reshape(kind.shape))
+    return next(scalars)
+
+
+def _regroup(kind: Any, flat: list[Any]) -> Any:
+    return _rebuilt(kind, iter(flat))
+
+
+def _type_of(result: Any) -> Any:
+    if isinstance(result, structs.Struct):
+        return StructType(result._member_types, result._methods)
+    return MatrixType(result.get_shape(), result.dtype) if result.get_shape() else result.dtype
 
 
 def _result_converter(frame: Frame) -> Callable[[list[Any]], Any] | None:
@@ -131,9 +161,10 @@ def _result_converter(frame: Frame) -> Callable[[list[Any]], Any] | None:
     annotation = frame.source.annotations.get("return")
     if annotation is not None and not frame.returns:
         raise QuadrantsSyntaxError(f"{frame.source.heading()}this kernel has a return type, but returns nothing")
-    several = result_annotations(annotation) is not None
-    layout = [(result.get_shape(), result.dtype) for _, result in frame.returns]
-    return functools.partial(_regroup, layout, several) if several or any(shape for shape, _ in layout) else None
+    kinds = tuple(_type_of(result) for _, result in frame.returns)
+    if result_annotations(annotation) is not None:
+        return functools.partial(_regroup, kinds)
+    return functools.partial(_regroup, kinds[0]) if kinds and not is_scalar_type(kinds[0]) else None
 
 
 def trace_kernel(source: Source, arguments: Sequence[Any], program: state.Program) -> Specialization:

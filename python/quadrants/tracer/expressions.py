@@ -14,8 +14,9 @@ from quadrants.lang.exception import QuadrantsCompilationError, QuadrantsSyntaxE
 from quadrants.lang.expr import Expr
 from quadrants.lang.function import Function
 from quadrants.lang.operand import Operand, swizzle
+from quadrants.lang.structs import Struct
 from quadrants.storage.containers import Container, Ndarray
-from quadrants.tracer import errors, text
+from quadrants.tracer import errors, structs, text
 from quadrants.tracer.arrays import TracedArray
 from quadrants.tracer.frame import NUMERIC, Frame, handles
 
@@ -139,8 +140,14 @@ def _static_key(key: Any) -> Any:
 
 
 def index(frame: Frame, base: Any, key: Any) -> Any:
-    if isinstance(base, (Expr, TracedArray)):
+    if isinstance(base, (Expr, TracedArray, structs.UnpackedVector)):
         return base[key]
+    if structs.is_struct_field(base):
+        return structs.element(frame.trace, base, key)
+    if isinstance(base, Struct):
+        if not isinstance(key, str):
+            raise QuadrantsTypeError("a struct is indexed by the name of a member")
+        return structs.member(frame.trace, base, key)
     if isinstance(base, Container):
         return frame.trace.array(base)[key]
     if isinstance(base, Operand):
@@ -164,6 +171,8 @@ def attribute(frame: Frame, base: Any, name: str) -> Any:
     if isinstance(base, Expr):
         # A method sees the value as it is now, and loads it in one piece.
         return getattr(base if swizzle(name) or name in _SHAPE_ONLY else base.read(), name)
+    if isinstance(base, Struct):
+        return structs.member(frame.trace, base, name)
     if isinstance(base, Operand) or (isinstance(base, np.ndarray) and name not in _METADATA):
         return getattr(frame.trace.read(base), name)
     if isinstance(base, Ndarray) and hasattr(TracedArray, name):

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 import numpy as np
 
-from quadrants.lang import expr
+from quadrants.lang import expr, structs
 from quadrants.lang.exception import QuadrantsNameError, QuadrantsSyntaxError
 from quadrants.lang.expr import Expr
 from quadrants.lang.operand import Operand
@@ -154,9 +154,11 @@ class Frame:
         raise QuadrantsNameError(f"name '{name}' is not defined{hint}")
 
     def copy_in(self, name: str, value: Any) -> Any:
-        """Give numbers, vectors and matrices variables of their own, inside lists too. Anything else is only named."""
+        """Give numbers, vectors and structs variables of their own, inside lists too. Anything else is only named."""
         if isinstance(value, NUMERIC):
             return Expr(self.builder.declare(name, expr.native(value)))
+        if isinstance(value, structs.Struct):
+            return structs.mapped(value, lambda member, item: self.copy_in(f"{name}.{member}", item))
         if type(value) in (list, tuple):
             return type(value)([self.copy_in(name, item) for item in value])
         if type(value) is dict:

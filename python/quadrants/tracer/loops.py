@@ -17,6 +17,7 @@ from quadrants.tracer.arrays import TracedArray
 from quadrants.tracer.expressions import expand
 from quadrants.tracer.frame import Flow, Frame, Loop, handles
 from quadrants.tracer.statements import callee_of, condition_of, is_static, unpack
+from quadrants.tracer.structs import first_leaf
 
 MAX_UNROLLED = 200_000
 
@@ -102,6 +103,7 @@ def _runtime_for(frame: Frame, node: ast.For, ranges: list[tuple[Any, ...]], arr
 def _loop_over(frame: Frame, node: ast.For, source: Any) -> None:
     is_grouped = isinstance(source, grouped)
     box = source.indices if is_grouped else source
+    box = first_leaf(box)
     if isinstance(box, Container):
         box = frame.trace.array(box)
     if over_array := isinstance(box, TracedArray):

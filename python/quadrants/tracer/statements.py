@@ -5,17 +5,19 @@ from __future__ import annotations
 import ast
 from typing import Any
 
-from quadrants.lang import atomics, expr, ops
+from quadrants.lang import atomics, expr, ops, structs
 from quadrants.lang.exception import QuadrantsSyntaxError, QuadrantsTypeError
-from quadrants.lang.expr import Expr
+from quadrants.lang.expr import Expr, RunTimeValue
 from quadrants.lang.operand import Operand
 from quadrants.tracer import text
 from quadrants.tracer.calls import result_annotations
 from quadrants.tracer.choices import carry_out
 from quadrants.tracer.expressions import binary
 from quadrants.tracer.frame import NUMERIC, Flow, Frame, handles
+from quadrants.tracer.structs import UnpackedVector
 from quadrants.types.matrices import MatrixType
 from quadrants.types.scalars import is_real, is_scalar_type, resolve, u1
+from quadrants.types.structs import StructType
 
 _ATOMIC = {
     ast.Add: atomics.atomic_add,
@@ -56,6 +58,11 @@ def _store(target: Any, value: Any, node: ast.expr) -> None:
             _store(part, item, node)
     elif isinstance(target, Expr) and target.is_place:
         expr.store(target, value)
+    elif isinstance(target, structs.TracedStruct):
+        for name, item in structs.matching_members(target, value).items():
+            _store(target._get_member(name), item, node)
+    elif isinstance(target, UnpackedVector):
+        target.read()
     elif target is not value:
         raise QuadrantsSyntaxError(
             f"cannot assign to '{ast.unparse(node)}': "
@@ -71,7 +78,7 @@ def assign(frame: Frame, target: ast.expr, value: Any, static: bool = False) -> 
         _store(frame.visit(target), value, target)
     elif (scope := frame.scope_of(target.id)) is None:
         frame.scopes[-1][target.id] = value if static else frame.copy_in(target.id, value)
-    elif static and scope is frame.scopes[-1] and not isinstance(scope[target.id], Expr):
+    elif static and scope is frame.scopes[-1] and not isinstance(scope[target.id], (Expr, RunTimeValue)):
         scope[target.id] = value
     elif target.id == "_" and not isinstance(scope[target.id], (list, tuple)):
         frame.scopes[-1]["_"] = frame.copy_in("_", value)
@@ -99,8 +106,12 @@ def convert(value: Any, annotation: Any) -> Any:
         if value.get_shape():
             raise QuadrantsTypeError(f"expected a scalar of type {resolve(annotation)}, not shape {value.get_shape()}")
         return value
+    if isinstance(annotation, StructType):
+        if not (isinstance(value, structs.Struct) and structs.conforms(value, annotation)):
+            raise QuadrantsTypeError(f"expected a {annotation}, not {value!r}")
+        return structs.of_type(annotation, structs.members_of(value))
     if not isinstance(annotation, MatrixType):
-        raise QuadrantsTypeError(f"{annotation!r} is not a scalar, vector or matrix type")
+        raise QuadrantsTypeError(f"{annotation!r} is not a scalar, vector, matrix or struct type")
     value = expr.to_expr(value) if annotation.element is None else ops.cast(value, annotation.element)
     if not annotation.admits(value.get_shape()):
         raise QuadrantsTypeError(f"expected a {annotation}, not a value of shape {value.get_shape()}")
@@ -113,7 +124,7 @@ def _annotated_assign(frame: Frame, node: ast.AnnAssign) -> None:
         raise QuadrantsSyntaxError("an annotated assignment needs a name and a value")
     value = convert(frame.value(node.value), frame.value(node.annotation))
     earlier = (frame.scope_of(node.target.id) or {}).get(node.target.id)
-    if isinstance(earlier, Expr) and earlier.dtype is not value.dtype:
+    if isinstance(earlier, Expr) and isinstance(value, Expr) and earlier.dtype is not value.dtype:
         raise QuadrantsSyntaxError(f"'{node.target.id}' already has type {earlier.dtype}")
     assign(frame, node.target, value)
 
@@ -121,6 +132,8 @@ def _annotated_assign(frame: Frame, node: ast.AnnAssign) -> None:
 @handles(ast.AugAssign)
 def _augmented_assign(frame: Frame, node: ast.AugAssign) -> None:
     target, value = frame.visit(node.target), frame.value(node.value)
+    if isinstance(target, structs.Struct):
+        raise QuadrantsTypeError("a struct has no arithmetic; update its members one by one")
     if not (isinstance(target, Expr) and target.is_place):
         _store(target, object(), node.target)
     frame.locate(node.lineno)
@@ -178,6 +191,14 @@ def _assert(frame: Frame, node: ast.Assert) -> None:
     frame.builder.end()
 
 
+def _add_result(frame: Frame, result: Any) -> None:
+    if isinstance(result, Expr):
+        frame.builder.add_result(result.node)
+    else:
+        for member in result:
+            _add_result(frame, member)
+
+
 def _kernel_return(frame: Frame, value: Any) -> None:
     annotation = frame.source.annotations.get("return")
     if frame.builder.depth > 0:
@@ -191,7 +212,7 @@ def _kernel_return(frame: Frame, value: Any) -> None:
         [] if value is None else [(value, annotation)] if parts is None else zip(value, parts, strict=True)
     ):
         result = convert(item, part)
-        frame.builder.add_result(result.node)
+        _add_result(frame, result)
         frame.returns.append((None, result))
 
 

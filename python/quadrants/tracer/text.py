@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from quadrants.lang import expr
+from quadrants.lang import expr, structs
 from quadrants.lang.exception import QuadrantsSyntaxError
 from quadrants.lang.operand import Operand
 from quadrants.tracer.frame import Frame, handles
@@ -38,6 +38,10 @@ def pieces_of(value: Any, spec: str = "") -> list[Any]:
     if isinstance(value, (Operand, float, np.floating)):
         # C's integer conversions and length modifiers mean nothing more than `d`, since the type is known.
         return [(expr.native(value), re.sub(r"[hlL]*[iud]$", "d", spec))]
+    if isinstance(value, structs.Struct):
+        members = structs.members_of(structs.at_run_time(value)).items()
+        items = [piece for name, item in members for piece in [", ", f"{name!r}: ", *pieces_of(item, spec)]][1:]
+        return ["{", *items, "}"]
     if isinstance(value, (list, tuple)) and expr.has_runtime_value(value):
         items = [piece for item in value for piece in [", ", *pieces_of(item, spec)]][1:]
         return ["[", *items, "]"]
@@ -46,7 +50,8 @@ def pieces_of(value: Any, spec: str = "") -> list[Any]:
 
 def _hole(value: Any, spec: str) -> list[Any]:
     """Show `value` inside a format string, where Python formats what is static."""
-    return pieces_of(value, spec) if isinstance(value, (Text, Operand, list, tuple)) else [format(value, spec)]
+    is_ours = isinstance(value, (Text, Operand, structs.Struct, list, tuple))
+    return pieces_of(value, spec) if is_ours else [format(value, spec)]
 
 
 def _joined(pieces: list[Any]) -> str | Text:

@@ -9,7 +9,7 @@ from quadrants import _core
 from quadrants._core import Source, Test
 from quadrants.lang import log
 from quadrants.lang.config import Config
-from quadrants.lang.expr import Expr
+from quadrants.lang.expr import Expr, RunTimeValue
 from quadrants.lang.loops import LoopConfig
 from quadrants.storage.containers import Container, Field, Ndarray
 from quadrants.tracer.arrays import TracedArray
@@ -86,7 +86,7 @@ class Trace:
     def read(self, value: Any) -> Any:
         """Return `value` as it is now, to be used as a whole: places are loaded, and captured contents are guarded."""
         kind = type(value)
-        if kind is Expr:
+        if kind is Expr or isinstance(value, RunTimeValue):
             return value.read()
         if kind is int or kind is float:
             return value

@@ -13,6 +13,13 @@ class Template:
     """Marks a static kernel parameter, or a func parameter that is passed by reference."""
 
 
+class Ref:
+    """Marks a parameter of type `dtype` that a func takes by reference."""
+
+    def __init__(self, dtype: Any) -> None:
+        self.dtype = dtype
+
+
 class NDArray:
     """Marks an array parameter: a Quadrants ndarray or a NumPy array. What is left None is taken from the argument."""
 
@@ -44,3 +51,4 @@ class NDArray:
 
 template = Template
 ndarray = NDArray
+ref = Ref

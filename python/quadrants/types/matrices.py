@@ -16,6 +16,7 @@ class MatrixType:
 
     shape: tuple[Any, ...]
     element: Any  # unresolved, so that `float` follows the current default
+    unpacked: bool = False  # only for a member of a struct, which is then indexed statically
 
     def __post_init__(self) -> None:
         if self.element is not None and not is_scalar_type(self.element):
@@ -43,6 +44,13 @@ class MatrixType:
     def admits(self, shape: tuple[int, ...]) -> bool:
         return len(shape) == self.ndim and all(own in (None, size) for own, size in zip(self.shape, shape, strict=True))
 
+    def packed(self) -> MatrixType:
+        return MatrixType(self.shape, self.element) if self.unpacked else self
+
+    def _require_packed(self) -> None:
+        if self.unpacked:
+            raise QuadrantsSyntaxError("an unpacked vector type can only be the type of a struct's member")
+
     def __repr__(self) -> str:
         return f"{'vector' if self.ndim == 1 else 'matrix'}({', '.join(map(str, self.shape))}, {self.dtype})"
 
@@ -50,6 +58,7 @@ class MatrixType:
         """Broadcast one scalar, or join scalars, vectors and lists."""
         from quadrants.lang import matrix
 
+        self._require_packed()
         if not parts:
             raise QuadrantsSyntaxError(f"{self} needs at least one value")
         entries = matrix.flatten(parts)
@@ -58,16 +67,24 @@ class MatrixType:
     def field(self, shape: Any = None, **options: Any) -> Any:
         from quadrants.storage.containers import field
 
+        self._require_packed()
         return field(self, shape, **options)
 
     def ndarray(self, shape: Any, **options: Any) -> Any:
         from quadrants.storage.containers import ndarray
 
+        self._require_packed()
         return ndarray(self, shape, **options)
 
+    def tensor(self, shape: Any, **options: Any) -> Any:
+        from quadrants.storage import tensor
 
-def vector(n: int | None = None, dtype: Any = None) -> MatrixType:
-    return MatrixType((n,), dtype)
+        self._require_packed()
+        return tensor(self, shape, **options)
+
+
+def vector(n: int | None = None, dtype: Any = None, unpacked: bool = False) -> MatrixType:
+    return MatrixType((n,), dtype, unpacked)
 
 
 def matrix(n: int | None = None, m: int | None = None, dtype: Any = None) -> MatrixType:
