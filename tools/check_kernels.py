@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import functools
 import hashlib
 import shutil
 import sys
@@ -31,7 +32,7 @@ AMD = Vendor("gfx90a", "gfx1201", ("gfx942", "gfx950", "gfx1100"))
 
 
 class Passes:
-    """The hashes of the images that have passed, kept between runs."""
+    """The hashes of what has passed, kept between runs."""
 
     LIMIT = 500_000
 
@@ -40,8 +41,8 @@ class Passes:
         self._keys = dict.fromkeys(path.read_text().split() if path.exists() else ())
 
     @staticmethod
-    def key(image: bytes, target: str) -> str:
-        return hashlib.sha256(gpu_images.checker_identity(target) + image).hexdigest()[:32]
+    def key(content: bytes, target: str) -> str:
+        return hashlib.sha256(gpu_images.checker_identity(target) + content).hexdigest()[:32]
 
     def __contains__(self, key: str) -> bool:
         return key in self._keys
@@ -66,14 +67,26 @@ def find_work(dump: Path, full: bool) -> dict[str, list[Path]]:
     return {target: list(files.values()) for target, files in work.items()}
 
 
+@functools.cache
+def _compiler_identity() -> bytes:
+    return hashlib.sha256(Path(_core.__file__).read_bytes()).digest()
+
+
 def check_batch(paths: Sequence[Path], target: str, passes: Passes) -> dict[Path, str]:
-    faults, pending = {}, {}
+    faults: dict[Path, str] = {}
+    pending: dict[Path, bytes] = {}
+    sources: dict[Path, str] = {}
     for path in paths:
+        # An unchanged compiler would give the same image again, and compiling costs more than checking.
+        content = path.read_bytes()
+        if (source := Passes.key(_compiler_identity() + content, target)) in passes:
+            continue
         try:
-            image = _core.compile_ir(path.read_text(), target) if path.suffix == ".ir" else path.read_bytes()
+            image = _core.compile_ir(content.decode(), target) if path.suffix == ".ir" else content
         except Exception as error:
             faults[path] = f"{type(error).__name__}: {error}"
             continue
+        sources[path] = source
         if Passes.key(image, target) not in passes:
             pending[path] = image
     for path, fault in zip(pending, gpu_images.find_faults(list(pending.values()), target), strict=True):
@@ -81,6 +94,8 @@ def check_batch(paths: Sequence[Path], target: str, passes: Passes) -> dict[Path
             faults[path] = fault
         else:
             passes.add(Passes.key(pending[path], target))
+    for path in sources.keys() - faults.keys():
+        passes.add(sources[path])
     return faults
 
 
