@@ -67,7 +67,8 @@ Artifact compile(ir::Function& function, const CompileOptions& options, Listing*
     logger().debug("{}: {} took {:.3f} ms and left {} nodes", after.name, pass, seconds * 1e3, after.nodes.size());
     if (dumps(pass)) dump(pass, ir::to_text(after));
   };
-  ir::run_pipeline(function, {.for_lanes = !gpu, .verify = options.verify, .observe = observe});
+  ir::run_pipeline(function,
+                   {.for_lanes = !gpu, .fast_math = options.fast_math, .verify = options.verify, .observe = observe});
   if (listing) listing->ir = ir::to_text(function);
 
   codegen::CommonOptions common{.fast_math = options.fast_math, .verify = options.verify};

@@ -4,6 +4,18 @@
 #include <limits>
 
 namespace qd {
+namespace {
+
+// Rounds to odd, after which rounding to a narrower float gives what rounding the integer itself would.
+double sticky_double(Number whole) {
+  const bool negative = is_signed(whole.type) && whole.as_int() < 0;
+  uint64_t magnitude = negative ? 0 - whole.bits : whole.bits;
+  constexpr uint64_t kExcess = 0x7FF;
+  if (magnitude >> 53 != 0) magnitude = (magnitude | ((magnitude & kExcess) + kExcess)) & ~kExcess;
+  return negative ? -static_cast<double>(magnitude) : static_cast<double>(magnitude);
+}
+
+}  // namespace
 
 Number Number::lowest(Type type) {
   if (is_float(type)) return real(type, -std::numeric_limits<double>::infinity());
@@ -19,8 +31,7 @@ Number Number::cast(Type to) const {
   if (to == Type::U1) return integer(to, is_float(type) ? as_real() != 0 : bits != 0);
   if (!is_float(type)) {
     if (!is_float(to)) return integer(to, bits);
-    // Going through a double would round twice.
-    if (to == Type::F32) return real(to, is_signed(type) ? static_cast<float>(as_int()) : static_cast<float>(bits));
+    if (to != Type::F64) return real(to, sticky_double(*this));
     return real(to, is_signed(type) ? static_cast<double>(as_int()) : static_cast<double>(bits));
   }
   const double value = as_real();

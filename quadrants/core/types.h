@@ -8,7 +8,11 @@
 
 namespace qd {
 
-enum class Type : uint8_t { Void, U1, I8, I16, I32, I64, U8, U16, U32, U64, F32, F64 };
+// clang-format off
+enum class Type : uint8_t {
+  Void, U1, I8, I16, I32, I64, U8, U16, U32, U64, F32, F64, F16, BF16, F8E4M3FN, F8E5M2, F8E4M3FNUZ, F8E5M2FNUZ
+};
+// clang-format on
 
 enum class TypeKind : uint8_t { Void, Signed, Unsigned, Float };
 
@@ -18,7 +22,7 @@ struct TypeInfo {
   int bits;
 };
 
-inline constexpr std::array<TypeInfo, 12> kTypes{{
+inline constexpr std::array<TypeInfo, 18> kTypes{{
     {"void", TypeKind::Void, 0},
     {"u1", TypeKind::Unsigned, 1},
     {"i8", TypeKind::Signed, 8},
@@ -31,6 +35,12 @@ inline constexpr std::array<TypeInfo, 12> kTypes{{
     {"u64", TypeKind::Unsigned, 64},
     {"f32", TypeKind::Float, 32},
     {"f64", TypeKind::Float, 64},
+    {"f16", TypeKind::Float, 16},
+    {"bf16", TypeKind::Float, 16},
+    {"f8e4m3fn", TypeKind::Float, 8},
+    {"f8e5m2", TypeKind::Float, 8},
+    {"f8e4m3fnuz", TypeKind::Float, 8},
+    {"f8e5m2fnuz", TypeKind::Float, 8},
 }};
 
 constexpr const TypeInfo& info(Type type) { return kTypes[static_cast<size_t>(type)]; }
@@ -41,6 +51,12 @@ constexpr bool is_float(Type type) { return info(type).kind == TypeKind::Float; 
 constexpr bool is_signed(Type type) { return info(type).kind == TypeKind::Signed; }
 constexpr bool is_unsigned(Type type) { return info(type).kind == TypeKind::Unsigned; }
 constexpr bool is_integer(Type type) { return is_signed(type) || is_unsigned(type); }
+// Generated code holds such a float as the integer of its width. float_format.h describes the bits.
+constexpr bool is_narrow_float(Type type) { return is_float(type) && bits_of(type) < 32; }
+// These can be moved and cast, and have no arithmetic.
+constexpr bool is_fp8(Type type) { return is_float(type) && bits_of(type) == 8; }
+// An operation on a narrow float is done in f32, and its result is rounded.
+constexpr Type computing_type(Type type) { return is_narrow_float(type) ? Type::F32 : type; }
 
 constexpr Type make_type(TypeKind kind, int bits) {
   for (size_t i = 0; i < kTypes.size(); ++i) {
@@ -56,12 +72,18 @@ constexpr std::optional<Type> type_named(std::string_view name) {
   return std::nullopt;
 }
 
-// A float beats an integer, then the wider type wins, then the unsigned one.
+// A float beats an integer, then the wider type wins, then the unsigned one. Of two floats of one width, neither holds
+// the other, so they give f32.
 constexpr Type promote(Type a, Type b) {
   if (is_float(a) != is_float(b)) return is_float(a) ? a : b;
   if (bits_of(a) != bits_of(b)) return bits_of(a) > bits_of(b) ? a : b;
+  if (is_float(a) && a != b) return Type::F32;
   return is_unsigned(a) ? a : b;
 }
+
+// Between a narrow float's bits and its value. Encoding rounds to nearest even, and a NaN keeps only its sign.
+uint32_t encode_narrow(Type type, double value);
+double decode_narrow(Type type, uint64_t word);
 
 // A typed number. Integers are extended to 64 bits by their own signedness; floats are held as a double.
 struct Number {
@@ -75,6 +97,7 @@ struct Number {
     return {type, is_signed(type) ? static_cast<uint64_t>(static_cast<int64_t>(value) >> unused) : value >> unused};
   }
   static constexpr Number real(Type type, double value) {
+    if (is_narrow_float(type)) value = decode_narrow(type, encode_narrow(type, value));
     return {type, std::bit_cast<uint64_t>(type == Type::F32 ? static_cast<double>(static_cast<float>(value)) : value)};
   }
   static constexpr Number of(Type type, int64_t value) {
@@ -82,6 +105,7 @@ struct Number {
   }
   // Reads the low bytes of `word` as memory holds a `type`.
   static constexpr Number from_word(Type type, uint64_t word) {
+    if (is_narrow_float(type)) return {type, std::bit_cast<uint64_t>(decode_narrow(type, word))};
     if (type == Type::F32) return real(type, std::bit_cast<float>(static_cast<uint32_t>(word)));
     return type == Type::F64 ? Number{type, word} : integer(type, word);
   }
@@ -89,6 +113,7 @@ struct Number {
   static Number highest(Type type);
 
   constexpr uint64_t word() const {
+    if (is_narrow_float(type)) return encode_narrow(type, as_real());
     return type == Type::F32 ? std::bit_cast<uint32_t>(static_cast<float>(as_real())) : bits;
   }
   constexpr int64_t as_int() const { return static_cast<int64_t>(bits); }
@@ -102,7 +127,7 @@ struct Number {
   friend constexpr bool operator==(const Number&, const Number&) = default;
 };
 
-// Calls `visitor` with a zero of the C++ type that stores `type`.
+// Calls `visitor` with a zero of the C++ type that stores `type`. For a narrow float that is an unsigned integer.
 template <class Visitor>
 decltype(auto) visit_storage(Type type, Visitor&& visitor) {
   switch (type) {
@@ -115,6 +140,8 @@ decltype(auto) visit_storage(Type type, Visitor&& visitor) {
     case Type::I64:
       return visitor(int64_t{});
     case Type::U16:
+    case Type::F16:
+    case Type::BF16:
       return visitor(uint16_t{});
     case Type::U32:
       return visitor(uint32_t{});

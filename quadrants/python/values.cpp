@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "quadrants/core/frontend/operators.h"
+
 namespace qd::python {
 namespace {
 
@@ -18,6 +20,27 @@ struct {
 
 PyArrayObject* as_array(PyObject* object) {
   return PyObject_TypeCheck(object, numpy.array) ? reinterpret_cast<PyArrayObject*>(object) : nullptr;
+}
+
+// Knowing these classes by name saves importing ml_dtypes.
+Type ml_type_of(const PyTypeObject* scalar_class) {
+  static constexpr std::pair<std::string_view, Type> kClasses[] = {
+      {"ml_dtypes.bfloat16", Type::BF16},
+      {"ml_dtypes.float8_e4m3fn", Type::F8E4M3FN},
+      {"ml_dtypes.float8_e5m2", Type::F8E5M2},
+      {"ml_dtypes.float8_e4m3fnuz", Type::F8E4M3FNUZ},
+      {"ml_dtypes.float8_e5m2fnuz", Type::F8E5M2FNUZ},
+  };
+  const std::string_view wanted = scalar_class->tp_name;
+  for (const auto& [name, type] : kClasses) {
+    if (name == wanted) return type;
+  }
+  return Type::Void;
+}
+
+bool is_real(PyObject* object) {
+  return PyFloat_Check(object) || PyObject_TypeCheck(object, numpy.floating) ||
+         ml_type_of(Py_TYPE(object)) != Type::Void;
 }
 
 Type type_of(PyArrayObject* array) {
@@ -47,8 +70,10 @@ Type type_of(PyArrayObject* array) {
       return Type::F32;
     case NPY_DOUBLE:
       return Type::F64;
+    case NPY_HALF:
+      return Type::F16;
     default:
-      return Type::Void;
+      return ml_type_of(PyArray_DESCR(array)->typeobj);
   }
 }
 
@@ -64,21 +89,21 @@ bool read_scalar(PyObject* object, Type type, uint64_t& word) {
     return true;
   }
   if (PyObject_TypeCheck(object, numpy.boolean)) object = PyObject_IsTrue(object) ? Py_True : Py_False;
-  const bool integral = PyLong_Check(object) || PyObject_TypeCheck(object, numpy.integer);
-  if (is_float(type)) {
-    if (!integral && !PyFloat_Check(object) && !PyObject_TypeCheck(object, numpy.floating)) return false;
+  const auto read_as_real = [&] {
     word = Number::real(type, PyFloat_AsDouble(object)).word();
     return !failed();
+  };
+  if (!PyLong_Check(object) && !PyObject_TypeCheck(object, numpy.integer)) {
+    return is_float(type) && is_real(object) && read_as_real();
   }
-  if (!integral) return false;
   int overflow = 0;
   Number number = Number::of(Type::I64, PyLong_AsLongLongAndOverflow(object, &overflow));
   if (overflow != 0) {
     number = {Type::U64, PyLong_AsUnsignedLongLong(py::reinterpret_steal<py::object>(PyNumber_Index(object)).ptr())};
-    if (failed()) return false;
+    if (failed()) return is_float(type) && read_as_real();
   }
-  word = number.cast(type).bits;
-  return type == Type::U1 || number.fits(type);
+  word = number.cast(type).word();
+  return is_float(type) || type == Type::U1 || number.fits(type);
 }
 
 }  // namespace
@@ -94,7 +119,7 @@ void import_numpy_types() {
 bool same_value(PyObject* a, PyObject* b) {
   if (a == b) return true;
   if (Py_TYPE(a) != Py_TYPE(b)) return false;
-  if (PyFloat_Check(a) || PyObject_TypeCheck(a, numpy.floating)) {
+  if (is_real(a)) {
     return std::bit_cast<uint64_t>(PyFloat_AsDouble(a)) == std::bit_cast<uint64_t>(PyFloat_AsDouble(b));
   }
   if (PyTuple_Check(a)) {
@@ -149,6 +174,13 @@ bool view_numpy_array(PyObject* object, Type type, int rank, ArrayView& view) {
 py::object number_to_python(Number number) {
   if (is_float(number.type)) return py::float_(number.as_real());
   return is_signed(number.type) ? py::int_(number.as_int()) : py::int_(number.bits);
+}
+
+py::dict operator_arities() {
+  py::dict arities;
+  for (const frontend::Operator& op : frontend::operators())
+    arities[py::str(op.name.data(), op.name.size())] = op.arity;
+  return arities;
 }
 
 }  // namespace qd::python

@@ -19,5 +19,7 @@ bool read_scalars(PyObject* object, Type type, std::span<const int64_t> shape, u
 bool view_numpy_array(PyObject* object, Type type, int rank, ArrayView& view);
 
 py::object number_to_python(Number number);
+// By name, for each operator that the builder can apply.
+py::dict operator_arities();
 
 }  // namespace qd::python

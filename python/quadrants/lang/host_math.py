@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from quadrants.types.scalars import DataType, is_real, resolve, u1
+from quadrants.types.scalars import BY_NUMPY, ML_FLOATS, DataType, bf16, f16, holds_floats, is_real, resolve, u1
 
 
 def _bits(x: Any) -> int:
@@ -25,7 +25,7 @@ def _round(x: Any) -> Any:
 
 
 def _truncated_quotient(a: Any, b: Any) -> Any:
-    return a / b if np.result_type(a, b).kind == "f" else (a - np.fmod(a, b)) // b
+    return a / b if holds_floats(np.result_type(a, b)) else (a - np.fmod(a, b)) // b
 
 
 OPERATIONS: dict[str, Callable[..., Any]] = {
@@ -58,10 +58,33 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
 }
 
 
+def _sticky_f32(array: np.ndarray) -> np.ndarray:
+    """Round to odd, so that a narrower float made from the result is rounded only once."""
+    if array.dtype.kind in "iu" and array.itemsize == 8:
+        excess = array.dtype.type(0x7FF)
+        is_exact = np.abs(array.astype(np.float64)) < 2.0**53
+        array = np.where(is_exact, array, (array | ((array & excess) + excess)) & ~excess)
+    if array.dtype.kind != "f":
+        array = array.astype(np.float64)
+    nearest = array.astype(np.float32)
+    size, wanted = np.abs(nearest), np.abs(array)
+    return np.asarray((nearest.view(np.uint32) - (size > wanted)) | (size < wanted) | (size > wanted)).view(np.float32)
+
+
 def cast(values: Any, dtype: DataType) -> np.ndarray:
-    """Convert as kernels do: a float saturates, with NaN giving 0, and an integer wraps."""
+    """Convert as kernels do: a float rounds once or saturates, with NaN giving 0, and an integer wraps."""
     array = np.asarray(values)
     with np.errstate(all="ignore"):
+        source = BY_NUMPY.get(array.dtype)
+        if source is dtype:
+            return array.copy()
+        if source is bf16 and dtype is f16:
+            return array.astype(dtype.numpy)
+        if source in ML_FLOATS or (source is f16 and not is_real(dtype)):
+            array = array.astype(np.float32)
+        elif dtype in ML_FLOATS and not np.can_cast(array.dtype, np.float32):
+            # Older releases of ml_dtypes would round to f32 first.
+            array = _sticky_f32(array)
         if array.dtype.kind != "f" or is_real(dtype) or dtype is u1:
             return array.astype(dtype.numpy)
         limits = np.iinfo(dtype.numpy)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -14,6 +16,8 @@ from quadrants.lang.exception import QuadrantsSyntaxError, QuadrantsTypeError
 __all__ = [
     "f32", "f64", "i8", "i16", "i32", "i64", "u1", "u8", "u16", "u32", "u64",
     "float32", "float64", "int8", "int16", "int32", "int64", "uint1", "uint8", "uint16", "uint32", "uint64",
+    "f16", "bf16", "f8e4m3fn", "f8e5m2", "f8e4m3fnuz", "f8e5m2fnuz",
+    "float16", "bfloat16", "float8_e4m3fn", "float8_e5m2", "float8_e4m3fnuz", "float8_e5m2fnuz",
 ]
 # fmt: on
 
@@ -21,10 +25,19 @@ __all__ = [
 class DataType:
     """A scalar type. There is one object for each, so types compare by identity."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, numpy_name: str, bits: int) -> None:
         self.name = name
+        self.numpy_name = numpy_name  # also that of ml_dtypes and PyTorch
+        self.bits = bits
         self.code = _core.TYPES.index(name)
-        self.numpy: np.dtype = np.dtype("?" if name == "u1" else f"{name[0]}{int(name[1:]) // 8}")
+
+    @functools.cached_property
+    def numpy(self) -> np.dtype:
+        if self.numpy_name in np.sctypeDict:
+            return np.dtype(self.numpy_name)
+        import ml_dtypes  # Only a program that uses its types waits for it.
+
+        return np.dtype(getattr(ml_dtypes, self.numpy_name))
 
     def __repr__(self) -> str:
         return self.name
@@ -39,7 +52,7 @@ class DataType:
         """Give a literal this type, with no rounding on the way, or cast a run-time scalar."""
         from quadrants.lang import ops
 
-        if isinstance(value, (float, np.floating)) and not is_real(self):
+        if is_real_number(value) and not is_real(self):
             raise QuadrantsTypeError(f"{value} is not a literal of type {self}; use qd.cast to truncate it")
         if isinstance(value, (int, np.integer)) and not is_real(self):
             low, high = (0, 1) if self is u1 else (np.iinfo(self.numpy).min, np.iinfo(self.numpy).max)
@@ -50,24 +63,63 @@ class DataType:
         return ops.cast(value, self)
 
 
-u1 = DataType("u1")
-i8 = DataType("i8")
-i16 = DataType("i16")
-i32 = DataType("i32")
-i64 = DataType("i64")
-u8 = DataType("u8")
-u16 = DataType("u16")
-u32 = DataType("u32")
-u64 = DataType("u64")
-f32 = DataType("f32")
-f64 = DataType("f64")
+u1 = DataType("u1", "bool", 1)
+i8 = DataType("i8", "int8", 8)
+i16 = DataType("i16", "int16", 16)
+i32 = DataType("i32", "int32", 32)
+i64 = DataType("i64", "int64", 64)
+u8 = DataType("u8", "uint8", 8)
+u16 = DataType("u16", "uint16", 16)
+u32 = DataType("u32", "uint32", 32)
+u64 = DataType("u64", "uint64", 64)
+f32 = DataType("f32", "float32", 32)
+f64 = DataType("f64", "float64", 64)
+f16 = DataType("f16", "float16", 16)
+bf16 = DataType("bf16", "bfloat16", 16)
+f8e4m3fn = DataType("f8e4m3fn", "float8_e4m3fn", 8)
+f8e5m2 = DataType("f8e5m2", "float8_e5m2", 8)
+f8e4m3fnuz = DataType("f8e4m3fnuz", "float8_e4m3fnuz", 8)
+f8e5m2fnuz = DataType("f8e5m2fnuz", "float8_e5m2fnuz", 8)
 
 int8, int16, int32, int64 = i8, i16, i32, i64
 uint1, uint8, uint16, uint32, uint64 = u1, u8, u16, u32, u64
-float32, float64 = f32, f64
+float16, bfloat16, float32, float64 = f16, bf16, f32, f64
+float8_e4m3fn, float8_e5m2, float8_e4m3fnuz, float8_e5m2fnuz = f8e4m3fn, f8e5m2, f8e4m3fnuz, f8e5m2fnuz
 
-BY_CODE = {dtype.code: dtype for dtype in (u1, i8, i16, i32, i64, u8, u16, u32, u64, f32, f64)}
-BY_NUMPY = {dtype.numpy: dtype for dtype in BY_CODE.values()}
+# The types that NumPy itself lacks. Their dtypes' `kind` says nothing, and their scalars are not `np.number`.
+ML_FLOATS = (bf16, f8e4m3fn, f8e5m2, f8e4m3fnuz, f8e5m2fnuz)
+_FLOATS = frozenset((f16, f32, f64, *ML_FLOATS))
+BY_CODE = {dtype.code: dtype for dtype in (u1, i8, i16, i32, i64, u8, u16, u32, u64, f16, f32, f64, *ML_FLOATS)}
+
+
+class _ByNumpy(Mapping[np.dtype, DataType]):
+    """The type of each NumPy dtype. Looking one up never imports ml_dtypes."""
+
+    _known = {dtype.numpy: dtype for dtype in BY_CODE.values() if dtype not in ML_FLOATS}
+
+    def __getitem__(self, key: np.dtype) -> DataType:
+        if key not in self._known and isinstance(key, np.dtype):
+            self._known.update({dtype.numpy: dtype for dtype in ML_FLOATS if dtype.numpy_name == key.name})
+        return self._known[key]
+
+    def __iter__(self) -> Iterator[np.dtype]:
+        return (dtype.numpy for dtype in BY_CODE.values())
+
+    def __len__(self) -> int:
+        return len(BY_CODE)
+
+
+BY_NUMPY: Mapping[np.dtype, DataType] = _ByNumpy()
+
+
+def holds_floats(dtype: np.dtype) -> bool:
+    """Like `dtype.kind == "f"`, but right for ml_dtypes too."""
+    return dtype.kind == "f" or (dtype.kind == "V" and dtype in BY_NUMPY)
+
+
+def is_real_number(value: Any) -> bool:
+    """Whether `value` is a float of Python, NumPy or ml_dtypes."""
+    return isinstance(value, float) or (isinstance(value, np.generic) and holds_floats(value.dtype))
 
 
 class default_up:
@@ -93,7 +145,7 @@ def resolve(dtype: Any) -> DataType:
 
 
 def is_real(dtype: Any) -> bool:
-    return is_scalar_type(dtype) and resolve(dtype).name[0] == "f"
+    return is_scalar_type(dtype) and resolve(dtype) in _FLOATS
 
 
 def is_integral(dtype: Any) -> bool:

@@ -10,7 +10,7 @@ Accumulator::Accumulator(const Lanes& lanes, const Arithmetic& math, Combine com
       combine_(combine),
       type_(type),
       total_(start(accumulator_type(combine, type))),
-      block_(in_blocks && total_.type != type ? start(type) : total_) {}
+      block_(in_blocks && total_.type != computing_type(type) ? start(computing_type(type)) : total_) {}
 
 Value* Accumulator::identities(Type type) const { return lanes_.splat(lanes_.constant(identity_of(combine_, type))); }
 
@@ -24,12 +24,12 @@ Value* Accumulator::read(const Partial& partial) const {
   return lanes_.ir.CreateLoad(lanes_.vector_of(lanes_.scalar_type(partial.type)), partial.slot);
 }
 
-void Accumulator::add_to(const Partial& partial, Value* terms) const {
-  terms = math_.cast(terms, type_, partial.type);
+void Accumulator::add_to(const Partial& partial, Value* terms, Type type) const {
+  terms = math_.cast(terms, type, partial.type);
   lanes_.ir.CreateStore(math_.combine(combine_, partial.type, read(partial), terms), partial.slot);
 }
 
-void Accumulator::add(Value* terms) const { add_to(block_, terms); }
+void Accumulator::add(Value* terms) const { add_to(block_, terms, type_); }
 
 void Accumulator::add_in_lane(Value* term, Value* lane) const {
   Value* here = lanes_.ir.CreateICmpEQ(lanes_.ramp(lanes_.ir.getInt32(0), 1), lanes_.splat(lane));
@@ -38,8 +38,8 @@ void Accumulator::add_in_lane(Value* term, Value* lane) const {
 
 void Accumulator::end_block() const {
   if (!has_blocks()) return;
-  add_to(total_, read(block_));
-  lanes_.ir.CreateStore(identities(type_), block_.slot);
+  add_to(total_, read(block_), block_.type);
+  lanes_.ir.CreateStore(identities(block_.type), block_.slot);
 }
 
 Value* Accumulator::result() const {

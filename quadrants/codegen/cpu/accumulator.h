@@ -6,8 +6,8 @@ namespace qd::codegen {
 
 // One reduction's partial results within a chunk, one for each lane.
 //
-// An f32 sum is kept in f64. Widening every term would halve the speed of a simple sum, so if `in_blocks` is set, terms
-// go to a short f32 sum first, and the caller ends a block after a few of them.
+// A float sum is kept in f64. Widening every term would halve the speed of a simple sum, so if `in_blocks` is set,
+// terms go to a short f32 sum first, and the caller ends a block after a few of them.
 class Accumulator {
  public:
   Accumulator(const Lanes& lanes, const Arithmetic& math, Combine combine, Type type, bool in_blocks);
@@ -28,7 +28,7 @@ class Accumulator {
   llvm::Value* identities(Type type) const;
   Partial start(Type type) const;
   llvm::Value* read(const Partial& partial) const;
-  void add_to(const Partial& partial, llvm::Value* terms) const;
+  void add_to(const Partial& partial, llvm::Value* terms, Type type) const;
 
   const Lanes& lanes_;
   const Arithmetic& math_;

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "quadrants/codegen/llvm/narrow_floats.h"
 #include "quadrants/core/error.h"
 
 namespace qd::codegen {
@@ -181,6 +182,10 @@ Value* CpuFunction::math(ir::Op op, Type type, llvm::ArrayRef<Value*> operands) 
   return scalar.choose(
       is_vector ? ir.CreateOrReduce(infinite) : infinite, redo, [&] { return LlvmValues{result}; },
       Lanes::Odds::Unlikely)[0];
+}
+
+Value* CpuFunction::convert(Value* value, Type from, Type to) {
+  return level.has_f16c ? convert_half(ir, value, from, to) : nullptr;
 }
 
 Value* CpuFunction::block_operation(ir::Value /*node*/) { throw InternalError("a block operation on the CPU"); }

@@ -20,6 +20,7 @@ class CpuFunction : public TaskTarget {
   void reduce(ir::Value node, llvm::Value* value) override;
   void run_ahead(ir::Value loop, llvm::Value*& counter, llvm::MutableArrayRef<llvm::Value*> carried) override;
   llvm::Value* math(ir::Op op, Type type, llvm::ArrayRef<llvm::Value*> operands) override;
+  llvm::Value* convert(llvm::Value* value, Type from, Type to) override;
   llvm::Value* block_operation(ir::Value node) override;
   void print(uint32_t site, llvm::ArrayRef<llvm::Value*> words) override;
   void fail_if(llvm::Value* failing, ir::Value check, llvm::function_ref<LlvmValues()> words) override;

@@ -13,6 +13,8 @@ constexpr float kGather = 1.7F;
 constexpr float kScatter = 1.5F;
 constexpr float kNextComponent = 0.3F;
 
+constexpr float kNarrowing = 3;
+
 // The share of lanes that are busy in a loop that they leave at different times.
 constexpr float kDivergentOccupancy = 0.6F;
 constexpr float kMisprediction = 14;
@@ -28,7 +30,7 @@ float LaneCost::trips(ir::Value loop) const {
 }
 
 float LaneCost::of_arithmetic(ir::Value node) const {
-  const float cycles = info(f_[node].op).cycles;
+  const float cycles = info(f_[node].op).cycles + (is_narrow_float(f_.type_of(node)) ? kNarrowing : 0);
   if (lanes_ == 1 || !shapes_[node].is_varying()) return cycles / lanes_;
   const Type type = f_.operands(node).empty() ? Type::I32 : f_.type_of(f_.operands(node).back());
   const bool divides = f_[node].op >= Op::Quot && f_[node].op <= Op::Mod && is_integer(type);

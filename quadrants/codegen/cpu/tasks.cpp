@@ -9,9 +9,11 @@ namespace {
 using ir::Op;
 using llvm::Value;
 
-// The number of elements of an array that is one solid block starting at its base, and otherwise 0.
+// The number of elements of an array that is one solid block starting at its base, and otherwise 0. Private copies of
+// narrow floats would take longer to merge than they save, so those give 0 too.
 Value* solid_elements(CpuFunction& entry, const ir::Array& array) {
   llvm::IRBuilder<>& ir = entry.ir;
+  if (is_narrow_float(array.type)) return ir.getInt64(0);
   Value* elements = ir.getInt64(1);
   Value* span = ir.getInt64(size_of(array.type));
   Value* ascending = ir.getTrue();

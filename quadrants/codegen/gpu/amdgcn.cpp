@@ -10,6 +10,16 @@ namespace {
 using llvm::Value;
 namespace Intrinsic = llvm::Intrinsic;
 
+// The same instructions mean the FNUZ formats on gfx942, and the OCP ones on later GPUs.
+bool converts_fp8(const GpuTarget& target, Type type) {
+  if (target.name == "gfx942") return type == Type::F8E4M3FNUZ || type == Type::F8E5M2FNUZ;
+  return (target.name == "gfx950" || target.name.starts_with("gfx12")) &&
+         (type == Type::F8E4M3FN || type == Type::F8E5M2);
+}
+
+// AMD's name for an FP8 with five bits of exponent.
+bool is_bf8(Type type) { return type == Type::F8E5M2 || type == Type::F8E5M2FNUZ; }
+
 class Amdgcn : public Vendor {
   // RDNA could also run 32 lanes, but the language promises 64 on any AMD GPU.
   MachineSpec machine(const GpuTarget& target) const override {
@@ -74,6 +84,21 @@ class Amdgcn : public Vendor {
     Value* root = ir.CreateUnaryIntrinsic(Intrinsic::amdgcn_rsq,
                                           ir.CreateFMul(value, ir.CreateSelect(tiny, real(0x1p24), real(1))));
     return ir.CreateFMul(root, ir.CreateSelect(tiny, real(0x1p12), real(1)));
+  }
+
+  Value* widen(Builder& ir, const GpuTarget& target, Value* value, Type from) const override {
+    if (!converts_fp8(target, from)) return nullptr;
+    return ir.CreateIntrinsic(is_bf8(from) ? Intrinsic::amdgcn_cvt_f32_bf8 : Intrinsic::amdgcn_cvt_f32_fp8,
+                              {ir.CreateZExt(value, ir.getInt32Ty()), ir.getInt32(0)});
+  }
+
+  Value* narrow(Builder& ir, const GpuTarget& target, Value* value, Type to) const override {
+    if (to == Type::BF16 && target.name == "gfx950") {
+      return ir.CreateBitCast(ir.CreateFPTrunc(value, ir.getBFloatTy()), ir.getInt16Ty());
+    }
+    if (!converts_fp8(target, to)) return nullptr;
+    const auto id = is_bf8(to) ? Intrinsic::amdgcn_cvt_pk_bf8_f32 : Intrinsic::amdgcn_cvt_pk_fp8_f32;
+    return ir.CreateTrunc(ir.CreateIntrinsic(id, {value, value, ir.getInt32(0), ir.getFalse()}), ir.getInt8Ty());
   }
 };
 

@@ -38,7 +38,12 @@ GpuFunction::GpuFunction(GpuModule& gpu, uint32_t block_size)
     : gpu(gpu),
       block_size(block_size),
       ir(start_draft(gpu.module)),
-      scalar(ir, 1, {.fma = true, .atomic_extremes = true, .atomic_adds_flush = true, .narrow_offsets = true}),
+      scalar(ir, 1,
+             {.fma = true,
+              .atomic_extremes = true,
+              .atomic_adds_flush = true,
+              .narrow_offsets = true,
+              .atomic_half_adds = true}),
       thread(gpu.vendor.thread_index(ir)),
       draft_(ir.GetInsertBlock()->getParent()) {}
 

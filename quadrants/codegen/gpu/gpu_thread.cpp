@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "quadrants/codegen/gpu/math_library.h"
+#include "quadrants/codegen/llvm/narrow_floats.h"
 #include "quadrants/core/analysis/dependence.h"
 #include "quadrants/core/analysis/resources.h"
 
@@ -55,6 +56,13 @@ Value* GpuThread::base_address(ir::ArrayId id) {
 Value* GpuThread::math(Op op, Type type, llvm::ArrayRef<Value*> operands) {
   if (op != Op::Rsqrt) return call_math_library(ir, op, type, operands);
   return type == Type::F32 ? function.gpu.vendor.rsqrt(ir, operands[0]) : arithmetic.exact_rsqrt(operands[0]);
+}
+
+Value* GpuThread::convert(Value* value, Type from, Type to) {
+  if (Value* half = convert_half(ir, value, from, to)) return half;
+  const GpuModule& gpu = function.gpu;
+  return to == Type::F32 ? gpu.vendor.widen(ir, gpu.options.target, value, from)
+                         : gpu.vendor.narrow(ir, gpu.options.target, value, to);
 }
 
 Value* GpuThread::block_operation(ir::Value node) {

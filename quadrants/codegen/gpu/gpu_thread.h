@@ -25,6 +25,7 @@ class GpuThread : public TaskTarget {
   llvm::Value* is_exclusive(ir::Op /*op*/) override { return ir.getFalse(); }
   void reduce(ir::Value node, llvm::Value* value) override { reductions->add(node, value); }
   llvm::Value* math(ir::Op op, Type type, llvm::ArrayRef<llvm::Value*> operands) override;
+  llvm::Value* convert(llvm::Value* value, Type from, Type to) override;
   llvm::Value* block_operation(ir::Value node) override;
   void rejoin(ir::Value control) override;
   void print(uint32_t site, llvm::ArrayRef<llvm::Value*> words) override;

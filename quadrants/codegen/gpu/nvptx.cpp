@@ -8,6 +8,10 @@ namespace {
 using llvm::Value;
 namespace Intrinsic = llvm::Intrinsic;
 
+bool converts_fp8(const GpuTarget& target, Type type) {
+  return target.capability >= 89 && (type == Type::F8E4M3FN || type == Type::F8E5M2);
+}
+
 class Nvptx : public Vendor {
   MachineSpec machine(const GpuTarget& target) const override {
     return {"nvptx64-nvidia-cuda", std::string(target.name), "+ptx" + std::to_string(target.ptx_version)};
@@ -45,6 +49,23 @@ class Nvptx : public Vendor {
 
   Value* rsqrt(Builder& ir, Value* value) const override {
     return ir.CreateIntrinsic(Intrinsic::nvvm_rsqrt_approx_f, {value});
+  }
+
+  // FP8 converts in pairs, of which the low one is used.
+  Value* widen(Builder& ir, const GpuTarget& target, Value* value, Type from) const override {
+    if (!converts_fp8(target, from)) return nullptr;
+    const auto id = from == Type::F8E5M2 ? Intrinsic::nvvm_e5m2x2_to_f16x2_rn : Intrinsic::nvvm_e4m3x2_to_f16x2_rn;
+    Value* pair = ir.CreateIntrinsic(id, {ir.CreateZExt(value, ir.getInt16Ty())});
+    return ir.CreateFPExt(ir.CreateExtractElement(pair, uint64_t{0}), ir.getFloatTy());
+  }
+
+  Value* narrow(Builder& ir, const GpuTarget& target, Value* value, Type to) const override {
+    if (to == Type::BF16 && target.capability >= 80) {
+      return ir.CreateBitCast(ir.CreateIntrinsic(Intrinsic::nvvm_f2bf16_rn, {value}), ir.getInt16Ty());
+    }
+    if (!converts_fp8(target, to)) return nullptr;
+    const auto id = to == Type::F8E5M2 ? Intrinsic::nvvm_ff_to_e5m2x2_rn : Intrinsic::nvvm_ff_to_e4m3x2_rn;
+    return ir.CreateTrunc(ir.CreateIntrinsic(id, {llvm::ConstantFP::getZero(ir.getFloatTy()), value}), ir.getInt8Ty());
   }
 };
 

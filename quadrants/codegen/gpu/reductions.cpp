@@ -33,7 +33,8 @@ Reductions::Reductions(GpuFunction& function, const Arithmetic& math, AccessEmit
     if (!is_new) return;
     const Type type = f.array_of(node).type;
     const Type total = accumulator_type(f[node].combine, type);
-    Target& target = targets_.emplace_back(node, f[node].combine, type, many_terms ? total : type, total);
+    Target& target =
+        targets_.emplace_back(node, f[node].combine, type, many_terms ? total : computing_type(type), total);
     target.own = scalar_.stack_slot(scalar_.scalar_type(target.own_type));
     ir_.CreateStore(identity(target, &Target::own_type), target.own);
   });
@@ -62,7 +63,7 @@ void Reductions::apply(const LlvmValues& values, Stage stage) {
   for (size_t i = 0; i < targets_.size(); ++i) {
     const Target& target = targets_[i];
     scalar_.when(ir_.CreateICmpNE(as_bits(ir_, values[i]), as_bits(ir_, identity(target, stage))),
-                 [&] { memory_.apply_total(target.node, math_.cast(values[i], target.*stage, target.type)); });
+                 [&] { memory_.apply_total(target.node, values[i], target.*stage); });
   }
 }
 

@@ -20,6 +20,7 @@ std::optional<AtomicRMWInst::BinOp> native_atomic(Combine combine, Type type, co
   }
   switch (combine) {
     case Combine::Add:
+      if (is_narrow_float(type) && (type != Type::F16 || !can.atomic_half_adds)) return std::nullopt;
       return is_float(type) ? AtomicRMWInst::FAdd : AtomicRMWInst::Add;
     case Combine::And:
       return AtomicRMWInst::And;
@@ -156,8 +157,18 @@ Value* AccessEmitter::uniform_address(ir::Value access) {
   return ir_.CreatePtrAdd(at.base, at.offset);
 }
 
-void AccessEmitter::apply_total(ir::Value reduce, Value* total) {
-  update_atomically(reduce, uniform_address(reduce), to_memory(total, f_.array_of(reduce).type), nullptr);
+void AccessEmitter::apply_total(ir::Value reduce, Value* total, Type total_type) {
+  const Type type = f_.array_of(reduce).type;
+  Value* address = uniform_address(reduce);
+  if (!is_narrow_float(type)) {
+    update_atomically(reduce, address, to_memory(math_.cast(total, total_type, type), type), nullptr);
+    return;
+  }
+  // The total alone may overflow where the result does not.
+  update_by_swapping(type, address, [&](Value* old) {
+    Value* result = math_.combine(f_[reduce].combine, total_type, math_.cast(old, type, total_type), total);
+    return math_.cast(result, total_type, type);
+  });
 }
 
 // A u1 is stored as a byte.
@@ -224,14 +235,13 @@ Value* AccessEmitter::update_plainly(ir::Value node, Value* address, Value* valu
   return old;
 }
 
-Value* AccessEmitter::update_by_swapping(ir::Value node, Value* address, Value* value) const {
-  const llvm::Align align(size_of(f_.array_of(node).type));
+Value* AccessEmitter::update_by_swapping(Type type, Value* address, llvm::function_ref<Value*(Value*)> updated) const {
+  const llvm::Align align(size_of(type));
   llvm::Type* word = ir_.getIntNTy(8 * align.value());
   llvm::LoadInst* first = ir_.CreateAlignedLoad(word, address, align);
   first->setAtomic(kRelaxed);
   const LlvmValues last = lanes_.repeat({first}, [&](const LlvmValues& seen) {
-    Value* desired =
-        ir_.CreateBitCast(combine_in_memory_form(node, ir_.CreateBitCast(seen[0], value->getType()), value), word);
+    Value* desired = ir_.CreateBitCast(updated(ir_.CreateBitCast(seen[0], lanes_.memory_type(type))), word);
     // Most minima and maxima change nothing, and need not own the cache line.
     return lanes_.choose(
         ir_.CreateICmpEQ(desired, seen[0]), [&] { return LlvmValues{ir_.getFalse(), seen[0]}; },
@@ -240,7 +250,7 @@ Value* AccessEmitter::update_by_swapping(ir::Value node, Value* address, Value* 
           return LlvmValues{ir_.CreateNot(ir_.CreateExtractValue(outcome, 1)), ir_.CreateExtractValue(outcome, 0)};
         });
   });
-  return ir_.CreateBitCast(last[0], value->getType());
+  return ir_.CreateBitCast(last[0], lanes_.memory_type(type));
 }
 
 Value* AccessEmitter::update_atomically(ir::Value node, Value* address, Value* value, Value* lane) const {
@@ -251,9 +261,14 @@ Value* AccessEmitter::update_atomically(ir::Value node, Value* address, Value* v
     return ir_.CreateExtractValue(ir_.CreateAtomicCmpXchg(address, expected, value, align, kRelaxed, kRelaxed), 0);
   }
   const auto native = native_atomic(f_[node].combine, array.type, lanes_.can);
-  const auto swapping = [&] { return LlvmValues{update_by_swapping(node, address, value)}; };
+  const auto updated = [&](Value* old) { return combine_in_memory_form(node, old, value); };
+  const auto swapping = [&] { return LlvmValues{update_by_swapping(array.type, address, updated)}; };
   const auto direct = [&] { return LlvmValues{ir_.CreateAtomicRMW(*native, address, value, align, kRelaxed)}; };
   if (!native) return swapping()[0];
+  if (native == AtomicRMWInst::FAdd && array.type == Type::F16) {
+    Value* half = ir_.CreateBitCast(value, ir_.getHalfTy());
+    return ir_.CreateBitCast(ir_.CreateAtomicRMW(*native, address, half, align, kRelaxed), value->getType());
+  }
   if (!lanes_.can.atomic_adds_flush || native != AtomicRMWInst::FAdd || array.type != Type::F32 ||
       array.space == ir::Space::Shared) {
     return direct()[0];

@@ -27,7 +27,7 @@ class AccessEmitter {
   // Of an access whose indices are uniform.
   llvm::Value* uniform_address(ir::Value access);
   // Combines a scalar into the location of a Reduce, atomically.
-  void apply_total(ir::Value reduce, llvm::Value* total);
+  void apply_total(ir::Value reduce, llvm::Value* total, Type total_type);
   llvm::Value* stride(const ir::Array& array, size_t axis) const;
 
  private:
@@ -42,7 +42,8 @@ class AccessEmitter {
   LlvmValues stored_vectors(Run run) const;
   llvm::Value* combine_in_memory_form(ir::Value node, llvm::Value* old, llvm::Value* value) const;
   llvm::Value* update_plainly(ir::Value node, llvm::Value* address, llvm::Value* value) const;
-  llvm::Value* update_by_swapping(ir::Value node, llvm::Value* address, llvm::Value* value) const;
+  llvm::Value* update_by_swapping(Type type, llvm::Value* address,
+                                  llvm::function_ref<llvm::Value*(llvm::Value*)> updated) const;
   llvm::Value* update_atomically(ir::Value node, llvm::Value* address, llvm::Value* value, llvm::Value* lane) const;
 
   void emit_load(Run run, llvm::Value* mask);

@@ -1,5 +1,6 @@
 #include "quadrants/codegen/llvm/arithmetic.h"
 
+#include "quadrants/codegen/llvm/narrow_floats.h"
 #include "quadrants/core/error.h"
 
 namespace qd::codegen {
@@ -19,6 +20,7 @@ Value* Arithmetic::constant_like(Value* model, Number number) const {
 }
 
 Value* Arithmetic::apply(Op op, Type type, Value* a, Value* b) const {
+  if (is_narrow_float(type)) return apply_narrow(op, type, a, b);
   return is_float(type) ? apply_float(op, type, a, b) : apply_integer(op, type, a, b);
 }
 
@@ -106,6 +108,21 @@ Value* Arithmetic::apply_float(Op op, Type type, Value* a, Value* b) const {
     default:
       return target_.math(op, type, b ? LlvmValues{a, b} : LlvmValues{a});
   }
+}
+
+// An f32 has over twice the digits, so rounding its sum, product, quotient or root again gives the correct result.
+Value* Arithmetic::apply_narrow(Op op, Type type, Value* a, Value* b) const {
+  const uint64_t sign = uint64_t{1} << (bits_of(type) - 1);
+  if (op == Op::Neg) return ir_.CreateXor(a, sign);
+  if (op == Op::Abs) return ir_.CreateAnd(a, sign - 1);
+  if (op == Op::CopySign) {
+    Value* size = ir_.CreateAnd(a, sign - 1);
+    return ir_.CreateOr(size, ir_.CreateAnd(b, sign));
+  }
+  const NarrowFloats floats(ir_, target_);
+  Value* first = floats.widen(a, type);
+  Value* result = apply_float(op, Type::F32, first, b ? floats.widen(b, type) : nullptr);
+  return result_type(op, type) == Type::U1 ? result : floats.narrow(result, type);
 }
 
 // Truncates. Lanes that are off hold anything, so no divisor may trap.
@@ -209,9 +226,24 @@ Value* Arithmetic::saturate(Value* value, Type from, Type to) const {
                           is_signed(to) ? ir_.CreateFPToSI(bounded, type) : ir_.CreateFPToUI(bounded, type));
 }
 
+Value* Arithmetic::to_narrow(Value* value, Type from, Type to) const {
+  const NarrowFloats floats(ir_, target_);
+  if (is_integer(from)) {
+    // An integer that f32 cannot hold overflows every other narrow float.
+    const bool rounds = to == Type::BF16 && bits_of(from) > 16;
+    return floats.narrow(
+        rounds ? floats.sticky_f32(floats.sticky_f64(value, is_signed(from))) : cast(value, from, Type::F32), to);
+  }
+  // NaNs are as in ml_dtypes. Between NumPy's own types, they are the hardware's.
+  Value* sign_source = to != Type::F16 || is_narrow_float(from) ? value : nullptr;
+  return floats.narrow(from == Type::F64 ? floats.sticky_f32(value) : cast(value, from, Type::F32), to, sign_source);
+}
+
 Value* Arithmetic::cast(Value* value, Type from, Type to) const {
   llvm::Type* type = type_like(value, to);
   if (from == to) return value;
+  if (is_narrow_float(to)) return to_narrow(value, from, to);
+  if (is_narrow_float(from)) return cast(NarrowFloats(ir_, target_).widen(value, from), Type::F32, to);
   if (to == Type::U1) return apply(Op::Ne, from, value, llvm::Constant::getNullValue(value->getType()));
   if (is_float(from)) return is_float(to) ? ir_.CreateFPCast(value, type) : saturate(value, from, to);
   if (is_integer(to)) return ir_.CreateIntCast(value, type, is_signed(from));

@@ -4,7 +4,7 @@
 
 namespace qd::codegen {
 
-// Lowers the pure ops, on scalars and vectors alike. A u1 is an i1 here.
+// Lowers the pure ops, on scalars and vectors alike. A u1 is an i1 here, and a narrow float is an integer.
 class Arithmetic {
  public:
   Arithmetic(const Lanes& lanes, TaskTarget& target) : lanes_(lanes), ir_(lanes.ir), target_(target) {}
@@ -24,12 +24,14 @@ class Arithmetic {
  private:
   llvm::Value* constant_like(llvm::Value* model, Number number) const;
   llvm::Value* apply_float(ir::Op op, Type type, llvm::Value* a, llvm::Value* b) const;
+  llvm::Value* apply_narrow(ir::Op op, Type type, llvm::Value* a, llvm::Value* b) const;
   llvm::Value* apply_integer(ir::Op op, Type type, llvm::Value* a, llvm::Value* b) const;
   llvm::Value* extreme(ir::Op op, llvm::Value* a, llvm::Value* b) const;
   llvm::Value* remainder(Type type, llvm::Value* a, llvm::Value* b) const;
   llvm::Value* quotient(Type type, llvm::Value* a, llvm::Value* b) const;
   llvm::Value* divide(ir::Op op, Type type, llvm::Value* a, llvm::Value* b) const;
   llvm::Value* saturate(llvm::Value* value, Type from, Type to) const;
+  llvm::Value* to_narrow(llvm::Value* value, Type from, Type to) const;
 
   const Lanes& lanes_;
   llvm::IRBuilder<>& ir_;

@@ -193,8 +193,8 @@ void BodyEmitter::emit_node(ir::Value node, Value* mask) {
 // Fusing here, and not in LLVM, gives the same bits at every width.
 Value* BodyEmitter::fused_multiply_add(ir::Value node, bool varying) {
   const Op op = f_[node].op;
-  if ((op != Op::Add && op != Op::Sub) || !is_float(f_.type_of(node)) || !kernel_.fast_math || !lanes_.can.fma)
-    return nullptr;
+  const bool is_wide = is_float(f_.type_of(node)) && !is_narrow_float(f_.type_of(node));
+  if ((op != Op::Add && op != Op::Sub) || !is_wide || !kernel_.fast_math || !lanes_.can.fma) return nullptr;
   for (const size_t side : {1, 0}) {
     const ir::Value product = f_.operand(node, side);
     if (f_[product].op != Op::Mul || kernel_.uses[product] != 1) continue;

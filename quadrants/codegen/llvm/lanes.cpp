@@ -9,12 +9,13 @@ using llvm::BasicBlock;
 using llvm::Value;
 
 llvm::Type* Lanes::scalar_type(Type type) const {
-  if (is_integer(type)) return ir.getIntNTy(bits_of(type));
+  if (is_integer(type) || is_narrow_float(type)) return ir.getIntNTy(bits_of(type));
   return type == Type::F32 ? ir.getFloatTy() : ir.getDoubleTy();
 }
 
 llvm::Constant* Lanes::constant(Number number) const {
   llvm::Type* type = scalar_type(number.type);
+  if (is_narrow_float(number.type)) return llvm::ConstantInt::get(type, number.word());
   if (is_float(number.type)) return llvm::ConstantFP::get(type, number.as_real());
   return llvm::ConstantInt::get(type, number.bits, is_signed(number.type));
 }

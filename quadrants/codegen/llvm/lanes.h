@@ -17,6 +17,7 @@ struct Capabilities {
   bool atomic_extremes = false;    // of integers
   bool atomic_adds_flush = false;  // f32 subnormals, except in shared memory
   bool narrow_offsets = false;     // 32-bit address arithmetic is cheaper
+  bool atomic_half_adds = false;
 };
 
 // An IRBuilder with the vocabulary of SIMD lanes, and structured control flow.

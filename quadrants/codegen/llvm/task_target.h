@@ -26,6 +26,10 @@ class TaskTarget {
   // A transcendental function, a reciprocal square root or a float remainder, of scalars or of vectors.
   virtual llvm::Value* math(ir::Op op, Type type, llvm::ArrayRef<llvm::Value*> operands) = 0;
 
+  // Between f32 and a narrow float, rounding to nearest even, or null if the target has no instruction for it. A NaN
+  // may give any NaN, and an FP8's overflow and NaN may give anything.
+  virtual llvm::Value* convert(llvm::Value* value, Type from, Type to) = 0;
+
   // A barrier, a fence or a thread's index.
   virtual llvm::Value* block_operation(ir::Value node) = 0;
   // Called before a control node, and at the end of each of its regions.

@@ -13,6 +13,7 @@ class AccumulatorTrail {
   AccumulatorTrail(const Function& function, Value param) : f_(function), partial_{param} {}
 
   bool holds(Value value) const { return partial_.contains(value); }
+  const std::unordered_set<Value>& partials() const { return partial_; }
   std::optional<Combine> combine() const { return combine_; }
 
   // False if a partial result is used in any other way.
@@ -60,16 +61,27 @@ class AccumulatorTrail {
   std::optional<Combine> combine_;
 };
 
-}  // namespace
-
-std::optional<Combine> accumulation_of(const Function& function, Value loop, size_t position) {
+std::optional<AccumulatorTrail> trail_of(const Function& function, Value loop, size_t position) {
   const Region& body = function.region(loop);
   AccumulatorTrail trail(function, function.carried_params(loop)[position]);
   if (!trail.follow(body)) return std::nullopt;
   for (size_t i = 0; i < body.yields.size(); ++i) {
     if (trail.holds(body.yields[i]) != (i == position + 1)) return std::nullopt;
   }
-  return trail.combine();
+  return trail;
+}
+
+}  // namespace
+
+std::optional<Combine> accumulation_of(const Function& function, Value loop, size_t position) {
+  const auto trail = trail_of(function, loop, position);
+  return trail ? trail->combine() : std::nullopt;
+}
+
+Values partial_sums(const Function& function, Value loop, size_t position) {
+  const auto trail = trail_of(function, loop, position);
+  if (!trail || trail->combine() != Combine::Add) return {};
+  return {trail->partials().begin(), trail->partials().end()};
 }
 
 }  // namespace qd::ir

@@ -28,9 +28,10 @@ inline Number identity_of(Combine combine, Type type) {
   }
 }
 
-// f32 sums are totalled in f64, which keeps them accurate for any number of terms.
+// Float sums are totalled in f64, which keeps them accurate for any number of terms. A narrow float is rounded only
+// once, at the end.
 constexpr Type accumulator_type(Combine combine, Type type) {
-  return combine == Combine::Add && type == Type::F32 ? Type::F64 : type;
+  return combine == Combine::Add && is_float(type) ? Type::F64 : computing_type(type);
 }
 
 namespace abi {

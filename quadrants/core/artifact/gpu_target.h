@@ -21,7 +21,7 @@ inline constexpr auto kGpuTargets = std::to_array<GpuTarget>({
     {"sm_80", GpuVendor::Nvidia, 80, 80},
     {"sm_86", GpuVendor::Nvidia, 86, 80},
     {"sm_87", GpuVendor::Nvidia, 87, 80},
-    {"sm_89", GpuVendor::Nvidia, 89, 80},
+    {"sm_89", GpuVendor::Nvidia, 89, 81},
     {"sm_90", GpuVendor::Nvidia, 90, 80},
     {"sm_100", GpuVendor::Nvidia, 100, 87},
     {"sm_103", GpuVendor::Nvidia, 103, 88},

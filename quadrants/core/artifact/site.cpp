@@ -41,7 +41,8 @@ Message& Message::add_hole(Type type, std::string_view spec) {
 std::string Message::render(std::span<const uint64_t> words) const {
   fmt::dynamic_format_arg_store<fmt::format_context> values;
   for (size_t i = 0; i < types.size(); ++i) {
-    const Number number = Number::from_word(types[i], words[i]);
+    Number number = Number::from_word(types[i], words[i]);
+    if (i == 0 && origin != 0) number = Number::integer(number.type, number.bits + origin);
     if (is_float(number.type)) {
       // x86 makes NaNs with the sign bit set, which Python never shows.
       values.push_back(std::isnan(number.as_real()) ? std::fabs(number.as_real()) : number.as_real());

@@ -26,6 +26,7 @@ std::string describe_location(std::span<const Location> table, uint32_t location
 struct Message {
   std::string format;  // fmt syntax
   std::vector<Type> types;
+  int64_t origin = 0;  // added to the first value, an index that is checked from zero but shown as the user wrote it
 
   Message& add_text(std::string_view text);
   // `spec` is a format specification as in Python. Throws a CompileError if it does not suit `type`.

@@ -42,6 +42,12 @@ void Context::check(SiteKind kind, ir::Value condition, std::string_view text) {
   b.emit(Op::Check, Type::Void, std::array{condition}, add_site(kind, Message{}.add_text(text)));
 }
 
+void require_arithmetic(std::string_view operation, Type type) {
+  if (!is_fp8(type)) return;
+  fail(Kind::Type, "'{}' cannot take {}, which is only for storage; cast it first, as in qd.f32(x)", operation,
+       name_of(type));
+}
+
 Type common_type(std::span<const Scalar> operands) {
   Type type = Type::Void;
   for (const Scalar& operand : operands) {

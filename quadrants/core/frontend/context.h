@@ -40,6 +40,9 @@ class Context {
   void check(SiteKind kind, ir::Value condition, std::string_view text);
 };
 
+// Refuses a type that has no arithmetic. `operation` names what was tried.
+void require_arithmetic(std::string_view operation, Type type);
+
 // The type that the operands promote to. A literal too large for its own type takes the others'.
 Type common_type(std::span<const Scalar> operands);
 

@@ -1,5 +1,7 @@
 #include "quadrants/core/frontend/expressions.h"
 
+#include "quadrants/core/float_format.h"
+
 namespace qd::frontend {
 namespace {
 
@@ -10,6 +12,9 @@ using Kind = CompileError::Kind;
 constexpr int64_t kMaxElements = 16384;
 
 Scalar apply_to(Context& c, const Operator& op, std::span<const Scalar> operands) {
+  for (const Scalar& operand : operands) {
+    if (op.op != Op::Select) require_arithmetic(op.name, operand.type);
+  }
   return c.scalar(op.build(c, op, operands));
 }
 
@@ -131,11 +136,11 @@ Tensor random(Context& c, Type type) {
     bits = b.binary(Op::Or, b.binary_constant(Op::Shl, b.cast(bits, Type::U64), 32), low);
   }
   const int width = bits_of(b.type_of(bits));
-  const int digits = type == Type::F32 ? 24 : type == Type::F64 ? 53 : bits_of(type);
+  const int digits = is_float(type) ? precision_of(type) : bits_of(type);
   bits = b.binary_constant(Op::Shr, bits, width - digits);
   if (is_integer(type)) return c.scalar(b.cast(bits, type));
-  const Value whole = b.cast(b.cast(bits, make_type(TypeKind::Signed, width)), type);
-  return c.scalar(b.binary_constant(Op::Div, whole, int64_t{1} << digits));
+  const Value whole = b.cast(b.cast(bits, make_type(TypeKind::Signed, width)), computing_type(type));
+  return c.scalar(b.cast(b.binary_constant(Op::Div, whole, int64_t{1} << digits), type));
 }
 
 void print(Context& c, const Text& text) { report(c, Op::Print, SiteKind::Print, {}, text); }

@@ -43,6 +43,13 @@ Value floating(Context& c, const Operator& op, Operands operands) {
   return apply_as(c, op, operands, float_type(c, operands));
 }
 
+Value angle(Context& c, const Operator& op, Operands operands) {
+  return apply_as(c, op, operands, computing_type(common_type(operands)));
+}
+
+// For what takes several ops, so that a narrow float is rounded only once.
+Value widened(ir::Builder& b, Value value) { return b.cast(value, computing_type(b.type_of(value))); }
+
 Value bit_count(Context& c, const Operator& op, Operands operands) {
   return c.b.cast(arithmetic(c, op, operands), Type::I32);
 }
@@ -133,7 +140,9 @@ Value divide(Context& c, const Operator& op, Operands operands) {
   if (is_integer(type)) {
     c.check(SiteKind::Division, c.b.binary_constant(Op::Ne, y, 0), "integer division or modulo by zero");
   } else if (op.op != Op::Rem) {
-    return op.op == Op::Quot ? c.b.binary(Op::Div, x, y) : float_divmod(c.b, op.op, x, y);
+    if (op.op == Op::Quot) return c.b.binary(Op::Div, x, y);
+    const Value dividend = widened(c.b, x);
+    return c.b.cast(float_divmod(c.b, op.op, dividend, widened(c.b, y)), type);
   }
   return c.b.binary(op.op, x, y);
 }
@@ -195,7 +204,9 @@ Value power(Context& c, const Operator& /*op*/, Operands operands) {
   const Type type = integral ? counting_type(c, operands[0].type) : common_type(operands);
   const Value base = c.convert(operands[0], type);
   const Value exponent = c.convert(operands[1], integral ? operands[1].type : type);
-  return is_float(type) ? float_power(c.b, base, exponent) : integer_power(c, base, exponent);
+  if (is_integer(type)) return integer_power(c, base, exponent);
+  const Value wide = widened(c.b, base);
+  return c.b.cast(float_power(c.b, wide, widened(c.b, exponent)), type);
 }
 
 std::vector<Operator> all_operators() {
@@ -230,12 +241,13 @@ std::vector<Operator> all_operators() {
       {"exp", 1, Op::Exp, floating},
       {"log", 1, Op::Log, floating},
       {"log2", 1, Op::Log2, floating},
+      {"atan2", 2, Op::Atan2, angle},
       {"popcnt", 1, Op::Popcnt, bit_count},
       {"clz", 1, Op::Clz, bit_count},
       {"ffs", 1, Op::Ctz, first_set_bit},
   };
   for (const ir::OpInfo& row : ir::op_table()) {
-    if (row.rule == ir::TypeRule::Special) continue;
+    if (row.rule == ir::TypeRule::Special || std::ranges::count(operators, row.name, &Operator::name) != 0) continue;
     operators.push_back({row.name, row.arity, static_cast<Op>(&row - ir::op_table().data()), promoted});
   }
   return operators;
@@ -243,10 +255,14 @@ std::vector<Operator> all_operators() {
 
 }  // namespace
 
+std::span<const Operator> operators() {
+  static const std::vector<Operator> table = all_operators();
+  return table;
+}
+
 const Operator& operator_named(std::string_view name) {
-  static const std::vector<Operator> operators = all_operators();
-  const auto found = std::ranges::find(operators, name, &Operator::name);
-  if (found == operators.end()) fail(CompileError::Kind::Other, "there is no operator '{}'", name);
+  const auto found = std::ranges::find(operators(), name, &Operator::name);
+  if (found == operators().end()) fail(CompileError::Kind::Other, "there is no operator '{}'", name);
   return *found;
 }
 

@@ -12,7 +12,9 @@ struct Operator {
   ir::Value (*build)(Context&, const Operator&, std::span<const Scalar> operands);
 };
 
-// Any typed row of the op table is an operator too, on operands promoted to one type. Throws for an unknown name.
+// Any typed row of the op table is an operator too, on operands promoted to one type.
+std::span<const Operator> operators();
+// Throws for an unknown name.
 const Operator& operator_named(std::string_view name);
 
 }  // namespace qd::frontend

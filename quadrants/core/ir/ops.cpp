@@ -57,7 +57,9 @@ std::optional<Op> op_named(std::string_view name) {
   return static_cast<Op>(found - kOps);
 }
 
-bool accepts(Op op, Type type) { return is_float(type) ? takes_floats(info(op).rule) : takes_integers(info(op).rule); }
+bool accepts(Op op, Type type) {
+  return is_float(type) ? takes_floats(info(op).rule) && !is_fp8(type) : takes_integers(info(op).rule);
+}
 
 Number fold(Op op, Number a, Number b) {
   const Type type = result_type(op, a.type);

@@ -35,9 +35,10 @@ Value simplify_cast(Builder& b, Type type, Value a) {
   const Type from = f.type_of(a);
   if (from == type) return a;
   if (const auto number = f.constant(a)) return b.constant(number->cast(type));
-  if (type == Type::U1) return b.binary_constant(Op::Ne, a, 0);
+  if (type == Type::U1) return b.binary_constant(Op::Ne, b.cast(a, computing_type(from)), 0);
+  // A round trip changes a narrow float's NaNs, and may change its value if the other type is as narrow.
   if (f[a].op == Op::Cast && f.type_of(f.operand(a, 0)) == type && is_float(from) == is_float(type) &&
-      bits_of(from) >= bits_of(type)) {
+      bits_of(from) >= bits_of(type) && !is_narrow_float(type)) {
     return f.operand(a, 0);
   }
   return kNoValue;
@@ -64,10 +65,11 @@ Value simplify_with_float(Builder& b, Op op, Value a, Number k) {
   if ((op == Op::Mul || op == Op::Div) && value == 1) return a;
   if (op == Op::Mul && value == -1) return b.unary(Op::Neg, a);
   if (value == 0 && op == (std::signbit(value) ? Op::Add : Op::Sub)) return a;
-  // The reciprocal of a power of two is exact.
+  // The reciprocal of a power of two is exact, if it is in range.
   int exponent = 0;
   if (op == Op::Div && std::fabs(std::frexp(value, &exponent)) == 0.5 && std::abs(exponent) < 100) {
-    return b.binary(Op::Mul, a, b.constant(Number::real(k.type, 1 / value)));
+    const Number reciprocal = Number::real(k.type, 1 / value);
+    if (reciprocal.as_real() == 1 / value) return b.binary(Op::Mul, a, b.constant(reciprocal));
   }
   return kNoValue;
 }
@@ -149,9 +151,9 @@ Value simplify(Builder& builder, Op op, Type type, std::span<const Value> operan
   if (operands.size() == 2) return simplify_binary(builder, op, a, operands[1]);
   const auto number = f.constant(a);
   if (op == Op::BitCast) {
-    if (is_float(type) == is_float(f.type_of(a))) return builder.cast(a, type);
+    if (type == f.type_of(a) || (is_integer(type) && is_integer(f.type_of(a)))) return builder.cast(a, type);
     if (!number) return kNoValue;
-    // Holding a signalling f32 NaN as a double would change its bits.
+    // Holding a NaN as a double may change its bits.
     const Number result = Number::from_word(type, number->word());
     return is_float(type) && std::isnan(result.as_real()) ? kNoValue : builder.constant(result);
   }

@@ -11,7 +11,7 @@ namespace {
 struct Pass {
   std::string_view name;
   void (*run)(Function&);
-  bool only_for_lanes = false;
+  bool PipelineOptions::* needs = nullptr;
 };
 
 #define PASS(function) \
@@ -20,7 +20,7 @@ struct Pass {
 constexpr std::array kPasses{
     PASS(lower_random),
     PASS(resolve_shared_locals),
-    Pass{"nest_short_axes", nest_short_axes, true},
+    Pass{"nest_short_axes", nest_short_axes, &PipelineOptions::for_lanes},
     PASS(unroll_short_loops),
     PASS(promote_locals),
     PASS(remove_unused_arrays),
@@ -31,6 +31,7 @@ constexpr std::array kPasses{
     PASS(classify_atomics),
     PASS(forward_loads),
     PASS(cache_loop_elements),
+    Pass{"widen_sums", widen_sums, &PipelineOptions::fast_math},
     PASS(cluster_accesses),
     PASS(remove_dead_code),
     PASS(relax_exit_values),
@@ -43,7 +44,7 @@ void run_pipeline(Function& function, const PipelineOptions& options) {
   if (options.verify) verify(function);
   if (options.observe) options.observe("trace", function, 0);
   for (const Pass& pass : kPasses) {
-    if (pass.only_for_lanes && !options.for_lanes) continue;
+    if (pass.needs && !(options.*pass.needs)) continue;
     const auto start = std::chrono::steady_clock::now();
     pass.run(function);
     const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
