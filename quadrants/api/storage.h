@@ -10,11 +10,14 @@ namespace qd {
 
 using runtime::ArrayView;
 
-// An array that we own: what lies under both fields and ndarrays.
+// An array in memory that we own: what lies under both fields and ndarrays. Several may share one allocation.
 struct Storage {
   // `order` lists the axes from the slowest in memory to the fastest.
   Storage(std::shared_ptr<Runtime> runtime, Type type, std::vector<int64_t> extents, size_t element_rank,
           const std::vector<size_t>& order);
+  // A view that starts `offset` bytes into `whole`, and lies within it.
+  Storage(const Storage& whole, int64_t offset, Type type, std::vector<int64_t> extents, std::vector<int64_t> strides,
+          size_t element_rank);
 
   ArrayView view() const { return {buffer.get(), extents.data(), strides.data()}; }
   runtime::Device& device() const { return runtime->device(); }
@@ -22,10 +25,10 @@ struct Storage {
   std::shared_ptr<Runtime> runtime;
   Type type;
   std::vector<int64_t> extents;
-  std::vector<int64_t> strides;
+  std::vector<int64_t> strides;  // in bytes, and positive
   size_t element_rank;
-  int64_t bytes;
-  runtime::Buffer buffer;
+  int64_t bytes;           // from the first element to the end of the last, with whatever lies in between
+  runtime::Buffer buffer;  // points to the first element, and keeps the whole allocation alive
 };
 
 }  // namespace qd

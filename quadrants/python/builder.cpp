@@ -53,7 +53,10 @@ class Builder {
     return {std::move(value), id_, c.b.current_region()};
   }
   // For what is declared further out, and used only there.
-  PlaceHandle wrap_outer(Place place) const { return {std::move(place), id_, 0}; }
+  template <class T>
+  Handle<T> wrap_outer(T value) const {
+    return {std::move(value), id_, 0};
+  }
 
   template <class T>
   const T& open(const Handle<T>& handle) const {
@@ -116,7 +119,7 @@ void bind_parameters(py::class_<Builder>& builder) {
       .def("parameter",
            [](Builder& b, Type type, const Shape& shape) {
              ScalarParameter parameter = add_parameter(b.c, type, shape);
-             return std::pair(parameter.slot, b.wrap(std::move(parameter.value)));
+             return std::pair(parameter.slot, b.wrap_outer(std::move(parameter.value)));
            })
       .def("array_parameter",
            [](Builder& b, std::string name, Type type, size_t rank, const Shape& element, bool clamped) {
@@ -141,6 +144,11 @@ void bind_parameters(py::class_<Builder>& builder) {
            })
       .def("extent", [](Builder& b, ir::ArrayId array,
                         size_t axis) { return b.wrap(Tensor(b.c.scalar(b.c.b.extent(array, axis)))); })
+      .def("base_address",
+           [](Builder& b, ir::ArrayId array) {
+             const uint32_t slot = b.c.b.function().arrays.at(array).slot;
+             return b.wrap(Tensor(b.c.scalar(b.c.b.leaf(ir::Op::Arg, Type::U64, slot))));
+           })
       .def("add_result", [](Builder& b, Operand value) { add_result(b.c, b.tensor(value)); });
 }
 
@@ -174,8 +182,17 @@ void bind_memory(py::class_<Builder>& builder) {
       .def("carry_out", [](Builder& b, Operand value,
                            size_t depth) { return b.wrap_outer(declare(b.c, {}, b.tensor(value), depth)); })
       .def("raise_flag", [](Builder& b, size_t depth) { return b.wrap_outer(raise_flag(b.c, depth)); })
-      .def("element", [](Builder& b, ir::ArrayId array,
-                         const py::iterable& indices) { return b.wrap(element(b.c, array, b.tensors(indices))); })
+      .def(
+          "element",
+          [](Builder& b, ir::ArrayId array, const py::iterable& indices, Shape origin) {
+            return b.wrap(element(b.c, array, b.tensors(indices), {.origin = std::move(origin)}));
+          },
+          py::arg(), py::arg(), py::arg() = Shape())
+      .def("window_element",
+           [](Builder& b, ir::ArrayId array, const py::iterable& indices, Operand offset, Operand size) {
+             const auto narrow = [&](Operand value) { return b.c.convert(b.tensor(value).at(0), Type::I32); };
+             return b.wrap(element(b.c, array, b.tensors(indices), {.window = {narrow(offset), narrow(size)}}));
+           })
       .def("component",
            [](Builder& b, const PlaceHandle& of, const py::iterable& indices) {
              return b.wrap(component(b.c, b.open(of), b.tensors(indices)));

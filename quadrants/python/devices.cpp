@@ -8,6 +8,8 @@
 #include "quadrants/api/storage.h"
 #include "quadrants/core/ir/text.h"
 #include "quadrants/python/bindings.h"
+#include "quadrants/python/elements.h"
+#include "quadrants/runtime/cpu/strided_copy.h"
 
 namespace qd::python {
 namespace {
@@ -78,10 +80,30 @@ void transfer(const Storage& storage, int64_t offset, const py::buffer& host, Di
                         bytes, direction);
 }
 
+void copy_array(const py::buffer& to, const py::buffer& from, int threads) {
+  const py::buffer_info target = to.request(true);
+  const py::buffer_info source = from.request();
+  if (target.shape != source.shape || target.itemsize != source.itemsize)
+    throw py::value_error("these arrays differ in shape or type");
+  std::vector<runtime::CopyAxis> axes;
+  axes.reserve(target.shape.size());
+  for (size_t axis = 0; axis < target.shape.size(); ++axis)
+    axes.push_back({target.shape[axis], target.strides[axis], source.strides[axis]});
+  const py::gil_scoped_release released;
+  runtime::strided_copy(static_cast<std::byte*>(target.ptr), static_cast<const std::byte*>(source.ptr), std::move(axes),
+                        target.itemsize, threads);
+}
+
 void bind_storage(py::module_& module) {
+  module.def("copy_array", copy_array);
   py::class_<Storage>(module, "Storage")
       .def(py::init<std::shared_ptr<Runtime>, Type, std::vector<int64_t>, size_t, const std::vector<size_t>&>(),
            WithoutGil())
+      .def("view",
+           [](const Storage& whole, int64_t offset, Type type, std::vector<int64_t> extents,
+              std::vector<int64_t> strides, size_t element_rank) {
+             return Storage(whole, offset, type, std::move(extents), std::move(strides), element_rank);
+           })
       .def_readonly("bytes", &Storage::bytes)
       .def_property_readonly("strides", [](const Storage& storage) { return py::tuple(py::cast(storage.strides)); })
       .def_property_readonly("on_host", [](const Storage& storage) { return storage.device().is_host; })
@@ -92,10 +114,18 @@ void bind_storage(py::module_& module) {
       .def(
           "clear", [](const Storage& storage) { storage.device().clear(storage.buffer.get(), storage.bytes); },
           WithoutGil())
+      .def(
+          "copy_bytes_from",
+          [](const Storage& to, const Storage& from) {
+            if (to.bytes != from.bytes || to.runtime != from.runtime)
+              throw py::value_error("this copy does not fit the storage");
+            to.device().copy(to.buffer.get(), from.buffer.get(), to.bytes, Direction::Within);
+          },
+          WithoutGil())
       .def_property_readonly("__array_interface__", [](const Storage& storage) {
         if (!storage.device().is_host) throw py::attribute_error("this storage is on a GPU");
-        const char kind = storage.type == Type::U1 ? 'b' : name_of(storage.type)[0];
-        return py::dict("version"_a = 3, "typestr"_a = fmt::format("<{}{}", kind, size_of(storage.type)),
+        // Only the size is given, since this protocol cannot name all our types.
+        return py::dict("version"_a = 3, "typestr"_a = fmt::format("<u{}", size_of(storage.type)),
                         "data"_a = py::make_tuple(reinterpret_cast<uintptr_t>(storage.buffer.get()), false),
                         "shape"_a = py::tuple(py::cast(storage.extents)),
                         "strides"_a = py::tuple(py::cast(storage.strides)));
@@ -107,6 +137,7 @@ void bind_storage(py::module_& module) {
 void bind_devices(py::module_& module) {
   bind_runtime(module);
   bind_storage(module);
+  bind_elements(module);
 }
 
 }  // namespace qd::python

@@ -1,159 +1,214 @@
-"""Fields and ndarrays. A kernel is compiled for a field's shape, and takes an ndarray's at launch."""
+"""What all containers share. A kernel is compiled for a field's shape, and takes an ndarray's at launch."""
 
 from __future__ import annotations
 
-import enum
+import functools
+import numbers
 import operator
-from collections.abc import Iterable
-from typing import Any
+import weakref
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from quadrants import _core
-from quadrants.lang import host_math, matrix, state, unbuilt
-from quadrants.lang.exception import (
-    QuadrantsBoundsError,
-    QuadrantsIndexError,
-    QuadrantsRuntimeError,
-    QuadrantsSyntaxError,
-)
+from quadrants.lang import host_math, matrix, state
+from quadrants.lang.exception import QuadrantsBoundsError, QuadrantsIndexError, QuadrantsRuntimeError
+from quadrants.storage.allocation import Element, Grid, Layout
 from quadrants.storage.interop import Exchange
 from quadrants.storage.memory import GpuMemory, HostMemory
-from quadrants.types.matrices import MatrixType
-from quadrants.types.scalars import DataType, resolve
+from quadrants.types.scalars import DataType, f32, f64
 
-MAX_RANK = 12
-MAX_EXTENT = 2**31 - 1
+if TYPE_CHECKING:
+    from quadrants.storage.snode import SNode
 
-
-class Layout(enum.Enum):
-    """Whether a field keeps each element together, or each component."""
-
-    AOS = 1
-    SOA = 2
+# Why a container may have no storage.
+UNPLACED = "is not placed: give it a shape, or pass it to an SNode's place()"
+NO_GRADIENT = "has no storage: use needs_grad=True or needs_dual=True, lazy_grad() or lazy_dual(), or place() it"
+FREED = "was freed by qd.reset() or qd.init()"
+DESTROYED = "was freed when its SNode tree was destroyed"
 
 
-class Container(Exchange):
+class MissingStorageError(QuadrantsRuntimeError, AttributeError):
+    """An attribute that exists only once there is storage for it."""
+
+
+class Container(_core.Elements, Exchange):
     """An array of scalars, vectors or matrices on the device. It starts zeroed."""
 
-    def __init__(self, dtype: Any, shape: Any, order: str | None = None, layout: Layout = Layout.AOS) -> None:
-        state.require_host("creating a field or ndarray")
-        program = state.require_program()
-        self.element_shape: tuple[int, ...] = dtype.shape if isinstance(dtype, MatrixType) else ()
-        self.dtype: DataType = resolve(dtype.element if isinstance(dtype, MatrixType) else dtype)
-        self.shape = tuple(map(operator.index, shape if isinstance(shape, Iterable) else [shape]))
-        extents = self.shape + self.element_shape
-        if len(self.shape) > MAX_RANK:
-            raise QuadrantsRuntimeError(f"an array has at most {MAX_RANK} axes, not {len(self.shape)}")
-        if not all(0 < extent <= MAX_EXTENT for extent in extents):
-            raise QuadrantsRuntimeError(f"each extent must be from 1 to {MAX_EXTENT}, but they are {extents}")
-        outer, inner = _axis_order(order, len(self.shape)), list(range(len(self.shape), len(extents)))
-        axes = inner + outer if layout is Layout.SOA else outer + inner
-        storage = _core.Storage(program.runtime, self.dtype.code, extents, len(inner), axes)
-        self._storage: _core.Storage | None = storage
-        self._memory: HostMemory | GpuMemory | None = (
-            HostMemory(storage) if storage.on_host else GpuMemory(storage, self.dtype.numpy, extents, len(self.shape))
-        )
-        program.resources.add(self)
+    shape: tuple[int, ...]
+    layout: tuple[int, ...] | None = None  # the axes from the slowest in memory, unless that is their own order
+    grad: Any = None
+    dual: Any = None
+    _grid: Grid | None = None
+    _absence = UNPLACED
 
-    def _release(self) -> None:
+    def __init__(self, element: Element) -> None:
+        self.dtype: DataType = element.dtype
+        self.element_shape = element.shape
+        self._element = element
+        self._storage: _core.Storage | None = None
+        self._memory: HostMemory | GpuMemory | None = None
+        state.require_program().resources.add(self)
+
+    def _bind(self, storage: _core.Storage, grid: Grid) -> None:
+        """Take this storage, for good."""
+        self._storage, self._grid, self.shape, self.layout = storage, grid, grid.shape, grid.layout
+        self._memory = (HostMemory if storage.on_host else GpuMemory)(storage, self._element, grid)
+        self._attach(storage, grid.offset, self._memory.element, state.thread)
+
+    def _release(self, why: str = FREED) -> None:
+        self._detach()
         self._storage = self._memory = None
+        self._absence = why
+
+    def _label(self) -> str:
+        return "this array"
 
     def _live_storage(self) -> _core.Storage:
         if self._storage is None:
-            raise QuadrantsRuntimeError("this array was freed by qd.reset() or qd.init()")
+            raise QuadrantsRuntimeError(f"{self._label()} {self._absence}")
         return self._storage
 
+    def _strided_storage(self) -> _core.Storage:
+        """Return the storage, whose extents are `shape + element_shape`."""
+        return self._live_storage()
+
+    def _placed_grid(self) -> Grid:
+        if self._grid is None:
+            raise MissingStorageError(f"{self._label()} {self._absence}")
+        return self._grid
+
     def _as_ndarray(self) -> Ndarray:
-        """Return an ndarray over the same storage, for one launch."""
-        view = object.__new__(Ndarray)
-        vars(view).update(vars(self))
-        return view
+        """Return an ndarray over the same elements, for one launch."""
+        return Ndarray._over(self._live_storage(), self._element, self._placed_grid())
 
     def _host(self, action: str) -> HostMemory | GpuMemory:
         state.require_host(action)
-        self._live_storage()
-        assert self._memory is not None
-        return self._memory
+        if (memory := self._memory) is None:
+            raise QuadrantsRuntimeError(f"{self._label()} {self._absence}")
+        return memory
 
     def _checked(self, key: Any) -> tuple[int, ...]:
-        parts = key if type(key) is tuple else () if key is None else (key,)
-        if len(parts) != len(self.shape) or not all(type(part) is int for part in parts):
-            parts = tuple(map(operator.index, matrix.flatten(parts)))
-        if len(parts) != len(self.shape):
-            raise QuadrantsIndexError(f"an array of shape {self.shape} takes {len(self.shape)} indices, not {key!r}")
-        for axis, index in enumerate(parts):
-            if not 0 <= index < self.shape[axis]:
+        """Return the zero-based indices that `key` stands for."""
+        grid = self._placed_grid()
+        parts = matrix.flatten(() if key is None else (key,))
+        if slice in map(type, parts):
+            raise TypeError("only an ndarray of rank 1 can be sliced, by one slice; otherwise slice to_numpy()")
+        if len(parts) != len(grid.shape):
+            raise QuadrantsIndexError(f"an array of shape {grid.shape} takes {len(grid.shape)} indices, not {key!r}")
+        indices = tuple(map(operator.sub, map(operator.index, parts), grid.offset))
+        for axis, (index, extent, low) in enumerate(zip(indices, grid.shape, grid.offset, strict=True)):
+            if not 0 <= index < extent:
+                offset = f"offset is {low} and whose " if low else ""
                 raise QuadrantsBoundsError(
-                    f"index {index} is out of bounds for axis {axis}, whose extent is {self.shape[axis]}"
+                    f"index {index + low} is out of bounds for axis {axis}, whose {offset}extent is {extent}"
                 )
-        return parts
+        return indices
 
-    def __getitem__(self, key: Any) -> Any:
+    def _get(self, key: Any) -> Any:
+        """`self[key]`, where the native base class has found no plain element."""
         if (trace := state.thread.trace) is not None:
             return trace.array(self)[key]
         return self._host("indexing").element(self._checked(key))
 
-    def __setitem__(self, key: Any, value: Any) -> None:
-        self._host("assignment from plain Python").set_element(self._checked(key), self._element(value))
+    def _set(self, key: Any, value: Any) -> None:
+        self._host("assignment from plain Python").set_element(self._checked(key), self._converted(value))
 
     def __iter__(self) -> Any:
         raise TypeError("only a kernel's `for` can loop over a field or ndarray; on the host, use to_numpy()")
 
-    def _element(self, value: Any) -> np.ndarray:
-        self._live_storage()
-        element = host_math.cast(value, self.dtype)
-        if element.shape not in ((), self.element_shape):
-            raise ValueError(f"cannot store a value of shape {element.shape} in elements of shape {self.element_shape}")
+    def _converted(self, value: Any) -> np.ndarray:
+        """Return `value` as one element, or as one scalar for all its components."""
+        element, shape = host_math.cast(_numeric(value), self.dtype), self.element_shape
+        if shape[1:] == (1,) and element.shape == shape[:1]:
+            return element.reshape(shape)
+        if element.shape not in ((), shape):
+            raise ValueError(f"cannot store a value of shape {element.shape} in elements of shape {shape}")
         return element
+
+    def has_grad(self) -> bool:
+        return self.grad is not None and self.grad._storage is not None
+
+    def has_dual(self) -> bool:
+        return self.dual is not None and self.dual._storage is not None
 
     def fill(self, value: Any) -> None:
         if (trace := state.thread.trace) is not None:
             trace.array(self).fill(value)
         else:
-            self._host("fill").fill(self, self._element(value))
+            self._host("fill").fill(self._converted(value))
 
     def to_numpy(self, dtype: Any = None, *, copy: bool | None = True) -> np.ndarray:
         """Return the elements. `copy=False` gives a view of the storage, and `copy=None` does so if it can."""
         memory = self._host("to_numpy")
-        dtype = dtype.numpy if isinstance(dtype, DataType) else dtype
-        if isinstance(memory, GpuMemory):
-            if copy is False:
-                raise ValueError("this array is on a GPU, so to_numpy needs a copy")
-            return np.asarray(memory.to_numpy(), dtype, order="C")
-        if copy or (dtype is not None and dtype != self.dtype.numpy):
-            if copy is False:
-                raise ValueError(f"converting {self.dtype} to {dtype} needs a copy")
-            return np.array(memory.to_numpy(), dtype, order="C")
-        return memory.to_numpy()
+        dtype = self.dtype.numpy if dtype is None else dtype.numpy if isinstance(dtype, DataType) else np.dtype(dtype)
+        converts = dtype != self.dtype.numpy
+        if copy is not None and not copy and (converts or isinstance(memory, GpuMemory)):
+            cause = f"converting {self.dtype} to {dtype}" if converts else "this array is on a GPU, so to_numpy"
+            raise ValueError(f"{cause} needs a copy")
+        if converts:
+            return memory.elements().astype(dtype, order="C")
+        return memory.elements() if isinstance(memory, HostMemory) and not copy else memory.copy_out()
+
+    def _accepted(self, array: Any) -> np.ndarray:
+        """Return `array` in this container's shape, with a type that NumPy converts as kernels do."""
+        self._host("from_numpy")
+        array, shape = _numeric(array), self.shape + self.element_shape
+        is_column = self.element_shape[1:] == (1,) and array.shape == shape[:-1]
+        has_kept_dims = len(self.element_shape) == 1 and array.shape == (*shape, 1)
+        if array.shape != shape and not is_column and not has_kept_dims:
+            raise ValueError(f"expected an array of shape {shape}, not {array.shape}")
+        is_plain = array.dtype == self.dtype.numpy or self.dtype in (f32, f64)
+        return (array if is_plain else host_math.cast(array, self.dtype)).reshape(shape)
 
     def from_numpy(self, array: Any) -> None:
-        memory, array, shape = self._host("from_numpy"), np.asarray(array), self.shape + self.element_shape
-        is_column = self.element_shape[1:] == (1,) and array.shape == shape[:-1]
-        if array.shape != shape and not is_column:
-            raise ValueError(f"expected an array of shape {shape}, not {array.shape}")
-        memory.from_numpy(
-            (array if array.dtype == self.dtype.numpy else host_math.cast(array, self.dtype)).reshape(shape)
-        )
+        self._host("from_numpy").copy_in(self._accepted(array))
 
-    def copy_from(self, other: Container) -> None:
-        other._host("copy_from")
-        self._host("copy_from").copy(self, other)
-
-    def __getattr__(self, name: str) -> object:
-        raise unbuilt.missing_attribute("container", name)
+    def copy_from(self, other: Any) -> None:
+        """Copy by position, whatever the two layouts and offsets are, and convert as a kernel does."""
+        other = getattr(other, "_impl", other)
+        if not isinstance(other, Container):
+            raise TypeError(f"copy_from needs a field or an ndarray, not {type(other).__name__}")
+        target, source = self._host("copy_from"), other._host("copy_from")
+        is_alike = (self.shape, self.element_shape) == (other.shape, other.element_shape)
+        if is_alike and isinstance(target, GpuMemory) and isinstance(source, GpuMemory):
+            target.copy_from(source)
+        else:
+            target.copy_in(self._accepted(source.elements()))
 
     def __repr__(self) -> str:
-        return f"<{type(self).__name__} of {self.dtype}{list(self.element_shape) or ''}, shape {self.shape}>"
+        shape = "unplaced" if self._grid is None else f"shape {self._grid.shape}"
+        return f"<{type(self).__name__} of {self._element.dtype}{list(self._element.shape) or ''}, {shape}>"
 
     def __str__(self) -> str:
-        return repr(self) if self._memory is None or state.thread.trace else str(self._memory.to_numpy())
+        return repr(self) if self._memory is None or state.thread.trace else str(self._memory.elements())
 
     def __reduce__(self) -> Any:
-        raise NotImplementedError("fields and ndarrays cannot be pickled or copied yet; use to_numpy()")
+        from quadrants.storage import pickling
+
+        return pickling.restore, (pickling.record_of(self),)
+
+    def __deepcopy__(self, memo: Any = None) -> Any:
+        from quadrants.storage import pickling
+
+        return pickling.duplicate(self)
+
+    __copy__ = __deepcopy__
 
 
-class _OfMatrices:
+def _numeric(value: Any) -> np.ndarray:
+    """NumPy would turn None into NaN, parse text, and drop imaginary parts and masks."""
+    if isinstance(value, np.ndarray) and hasattr(value, "_mask"):
+        raise TypeError("a masked array cannot be stored; use its filled()")
+    array = np.asarray(value)
+    kind = array.dtype.kind
+    if kind in "cmMSUT" or (kind == "O" and not all(isinstance(item, numbers.Real) for item in array.flat)):
+        found = repr(value) if array.ndim == 0 else f"an array of {array.dtype}"
+        raise TypeError(f"only real numbers can be stored, not {found}")
+    return array
+
+
+class OfMatrices:
     element_shape: tuple[int, ...]
 
     @property
@@ -170,72 +225,68 @@ class _OfMatrices:
 
 
 class Field(Container):
+    """A container that kernels know by identity. It can be declared first and placed later."""
+
     name = ""
+    _name = ""  # a struct's member may hide `name`
+    _owner: tuple[weakref.ref[Field], str] | None = None  # what this is a part of, and the suffix that selects it
+    _node: SNode | None = None  # where it was placed, unless it was given a shape
+    _arrangement = Layout.AOS
 
+    @functools.cached_property
+    def shape(self) -> tuple[int, ...]:  # type: ignore[override]
+        return self._placed_grid().shape
 
-class ScalarField(Field):
-    pass
+    @functools.cached_property
+    def snode(self) -> SNode:
+        from quadrants.storage import snode
 
+        return snode.leaf_of(self._leaves()[0])
 
-class MatrixField(Field, _OfMatrices):
-    def to_numpy(self, keep_dims: bool = False, dtype: Any = None, *, copy: bool | None = True) -> np.ndarray:  # type: ignore[override]
-        array = super().to_numpy(dtype, copy=copy)
-        return array.reshape(self.shape + ((self.n, self.m) if keep_dims or self.m > 1 else (self.n,)))
+    def parent(self, n: int = 1) -> SNode | None:
+        return self._leaves()[0].snode.parent(n)
+
+    def _leaves(self) -> list[Field]:
+        """Return the fields of scalars, vectors and matrices that this consists of."""
+        return [self]
+
+    def _adopt(self, part: Field | None, suffix: str) -> None:
+        if part is not None:
+            part._owner = weakref.ref(self), suffix
+
+    def _path(self) -> str:
+        """Name this field as the user did, or return an empty string."""
+        owner = self._owner and self._owner[0]()
+        return self._name if not owner or not self._owner else (owner._path() or "field") + self._owner[1]
+
+    def _label(self) -> str:
+        return f"the field '{path}'" if (path := self._path()) else f"the field {self!r}"
+
+    def _unfinished(self) -> str | None:
+        is_waiting = self._storage is None and self._absence in (UNPLACED, NO_GRADIENT)
+        return f"{self._label()} {UNPLACED}" if is_waiting else None
 
 
 class Ndarray(Container):
-    def _release(self) -> None:
-        super()._release()
+    @staticmethod
+    def _over(storage: _core.Storage, element: Element, grid: Grid) -> Ndarray:
+        """Make one that only kernels can use."""
+        view = Ndarray.__new__(Ndarray)
+        view._storage, view._element, view._grid, view._memory = storage, element, grid, None
+        view.dtype, view.element_shape, view.shape, view.layout = element.dtype, element.shape, grid.shape, grid.layout
+        return view
+
+    @property
+    def element_type(self) -> Any:
+        return self._element.type
+
+    def _get(self, key: Any) -> Any:
+        if isinstance(key, slice) and state.thread.trace is None:
+            from quadrants.storage.buffer_view import BufferView
+
+            return BufferView.of_all(self)[key]
+        return super()._get(key)
+
+    def _release(self, why: str = FREED) -> None:
+        super()._release(why)
         vars(self).update(shape=None, dtype=None)
-
-
-class ScalarNdarray(Ndarray):
-    pass
-
-
-class VectorNdarray(Ndarray, _OfMatrices):
-    pass
-
-
-class MatrixNdarray(Ndarray, _OfMatrices):
-    pass
-
-
-def _axis_order(order: str | None, rank: int) -> list[int]:
-    axes = list(range(rank)) if order is None else [ord(letter) - ord("i") for letter in order]
-    if sorted(axes) != list(range(rank)):
-        raise QuadrantsSyntaxError(f"order must name each of the {rank} axes once, from i on, but is {order!r}")
-    return axes
-
-
-def _refuse_gradients(wanted: bool) -> None:
-    if wanted:
-        raise NotImplementedError("gradients are not implemented yet")
-
-
-def field(
-    dtype: Any,
-    shape: Any = None,
-    order: str | None = None,
-    name: str = "",
-    offset: Any = None,
-    needs_grad: bool = False,
-    needs_dual: bool = False,
-    layout: Layout = Layout.AOS,
-) -> Field:
-    """Allocate a field. `order` lists its axes, such as "ji", from the outermost in memory to the innermost."""
-    _refuse_gradients(needs_grad or needs_dual)
-    if shape is None or np.any(offset):
-        raise NotImplementedError(
-            "fields need a shape and start at index 0: SNodes and offsets are not implemented yet"
-        )
-    made = (MatrixField if isinstance(dtype, MatrixType) else ScalarField)(dtype, shape, order, layout)
-    made.name = name
-    return made
-
-
-def ndarray(dtype: Any, shape: Any, needs_grad: bool = False) -> Ndarray:
-    """Allocate an ndarray, in row-major order."""
-    _refuse_gradients(needs_grad)
-    kind = (ScalarNdarray, VectorNdarray, MatrixNdarray)[dtype.ndim if isinstance(dtype, MatrixType) else 0]
-    return kind(dtype, shape)

@@ -3,24 +3,50 @@
 from __future__ import annotations
 
 import functools
+import math
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from quadrants import _core
 from quadrants.lang import matrix, state
 from quadrants.lang.matrix import Matrix, Vector
+from quadrants.storage import pending
+from quadrants.storage.allocation import Element, Grid, allocate
 
 if TYPE_CHECKING:
-    from quadrants import _core
-    from quadrants.storage.containers import Container
+    from quadrants.storage.containers import Ndarray
 
 # One copy of this many bytes takes no longer than a copy of one.
 _NEARBY_BYTES = 4096
+# Up to this size, reading what lies between the elements too is quicker than packing them on the GPU.
+_SMALL_SPAN_BYTES = 1 << 20
+# Below this size, NumPy starts a copy sooner.
+_NATIVE_COPY_BYTES = 1 << 14
+
+
+def _assign(target: np.ndarray, source: np.ndarray) -> None:
+    """`target[...] = source`, on several threads, and without NumPy's cost for each short row."""
+    if target.nbytes < _NATIVE_COPY_BYTES or source.dtype != target.dtype or np.may_share_memory(target, source):
+        if source.dtype == target.dtype:
+            target[...] = source
+        else:
+            with np.errstate(all="ignore"):
+                target[...] = source
+        return
+    bits = f"u{target.itemsize}"  # The buffer protocol has no names for some of our types.
+    threads = state.require_program().config.cpu_max_num_threads
+    _core.copy_array(target.view(bits), np.broadcast_to(source.view(bits), target.shape), threads)
+
+
+def _packed_copy(array: np.ndarray) -> np.ndarray:
+    _assign(copy := np.empty(array.shape, array.dtype), array)
+    return copy
 
 
 class HostMemory:
-    def __init__(self, storage: _core.Storage) -> None:
-        self._array = np.asarray(storage)
+    def __init__(self, storage: _core.Storage, element: Element, grid: Grid) -> None:
+        self._array = np.asarray(storage).view(element.dtype.numpy)
 
     def element(self, index: tuple[int, ...]) -> Any:
         return matrix.from_numpy(self._array[index])
@@ -28,27 +54,34 @@ class HostMemory:
     def set_element(self, index: tuple[int, ...], value: np.ndarray) -> None:
         self._array[index] = value
 
-    def to_numpy(self) -> np.ndarray:
-        """Return all elements, as a view where possible."""
+    def elements(self) -> np.ndarray:
+        """Return all elements as cheaply as possible: here, as a view."""
         return self._array.view()
 
-    def from_numpy(self, array: np.ndarray) -> None:
-        self._array[...] = array
+    def copy_out(self) -> np.ndarray:
+        """Return all elements in a new row-major array."""
+        return _packed_copy(self._array)
 
-    def fill(self, container: Container, value: np.ndarray) -> None:
-        self._array[...] = value
+    def copy_in(self, array: np.ndarray) -> None:
+        _assign(self._array, array)
 
-    def copy(self, to: Container, source: Container) -> None:
-        to.from_numpy(source._host("copy_from").to_numpy())
+    fill = copy_in
 
 
 class GpuMemory:
-    def __init__(self, storage: _core.Storage, dtype: np.dtype, extents: tuple[int, ...], rank: int) -> None:
-        self._storage = storage
-        self._dtype = dtype
-        self._extents = extents
+    """Storage that is not solid has others' elements between its own, so whole copies go through a solid one."""
+
+    def __init__(self, storage: _core.Storage, element: Element, grid: Grid) -> None:
+        self._storage, self._element, self._grid = storage, element, grid
+        self._dtype = element.dtype.numpy
+        self._extents = grid.shape + element.shape
         self._strides = storage.strides
-        self._components = np.tensordot(np.array(self._strides[rank:], np.int64), np.indices(extents[rank:]), 1)
+        self._is_solid = storage.bytes == math.prod(self._extents) * self._dtype.itemsize
+
+    @functools.cached_property
+    def _components(self) -> np.ndarray:
+        strides = np.array(self._strides[len(self._grid.shape) :], np.int64)
+        return np.tensordot(strides, np.indices(self._element.shape), 1)
 
     def _offsets(self, index: tuple[int, ...]) -> np.ndarray:
         return np.asarray(self._components + sum(i * stride for i, stride in zip(index, self._strides, strict=False)))
@@ -87,31 +120,54 @@ class GpuMemory:
         block = np.empty(self._storage.bytes, np.uint8)
         return block, np.ndarray(self._extents, self._dtype, block, strides=self._strides)
 
-    def to_numpy(self) -> np.ndarray:
+    def _solid_twin(self) -> GpuMemory:
+        grid = Grid.of(self._grid.shape)
+        return GpuMemory(allocate(grid, self._element), self._element, grid)
+
+    def _as_ndarray(self) -> Ndarray:
+        from quadrants.storage.containers import Ndarray
+
+        return Ndarray._over(self._storage, self._element, self._grid)
+
+    def elements(self) -> np.ndarray:
+        if not self._is_solid and self._storage.bytes > _SMALL_SPAN_BYTES:
+            (twin := self._solid_twin()).copy_from(self)
+            return twin.elements()
         block, array = self._mirror()
         self._storage.read(0, block)
         return array
 
-    def from_numpy(self, array: np.ndarray) -> None:
-        if array.strides != self._strides:
+    def copy_out(self) -> np.ndarray:
+        array = self.elements()
+        return array if array.flags.c_contiguous else _packed_copy(array)
+
+    def copy_in(self, array: np.ndarray) -> None:
+        if not self._is_solid:
+            (twin := self._solid_twin()).copy_in(array)
+            self.copy_from(twin)
+        elif array.strides == self._strides and array.dtype == self._dtype:
+            self._storage.write(0, array.ravel("K").view(np.uint8))
+        else:
             block, mirror = self._mirror()
-            mirror[...] = array
-        else:
-            block = array.ravel("K").view(np.uint8)
-        self._storage.write(0, block)
+            _assign(mirror, array)
+            self._storage.write(0, block)
 
-    def fill(self, container: Container, value: np.ndarray) -> None:
-        if not any(value.tobytes()):
+    def fill(self, value: np.ndarray) -> None:
+        if self._is_solid and not any(value.tobytes()):
             self._storage.clear()
-        else:
-            shape = container.element_shape
-            _fill_kernel(container.dtype, shape)(container._as_ndarray(), np.broadcast_to(value, shape).tolist())
+            return
+        dtype, shape = self._element
+        with pending.ignored():
+            _fill_kernel(dtype, shape)(self._as_ndarray(), np.broadcast_to(value, shape).tolist())
 
-    def copy(self, to: Container, source: Container) -> None:
-        if (to.shape, to.element_shape) == (source.shape, source.element_shape):
-            _copy_kernel(to.dtype)(to._as_ndarray(), source._as_ndarray())
-        else:
-            to.from_numpy(source._host("copy_from").to_numpy())
+    def copy_from(self, source: GpuMemory) -> None:
+        if source._storage is self._storage:
+            return
+        if self._is_solid and (self._element, self._strides) == (source._element, source._strides):
+            self._storage.copy_bytes_from(source._storage)
+            return
+        with pending.ignored():
+            _copy_kernel(self._element.dtype)(self._as_ndarray(), source._as_ndarray())
 
 
 class _GpuMatrix(Matrix):

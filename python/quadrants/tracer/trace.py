@@ -11,8 +11,13 @@ from quadrants.lang import log
 from quadrants.lang.config import Config
 from quadrants.lang.expr import Expr, RunTimeValue
 from quadrants.lang.loops import LoopConfig
+from quadrants.storage import buffer_view, pending, snode
+from quadrants.storage.buffer_view import BufferView
 from quadrants.storage.containers import Container, Field, Ndarray
-from quadrants.tracer.arrays import TracedArray
+from quadrants.storage.fields import ScalarField
+from quadrants.storage.struct_fields import StructField
+from quadrants.storage.tensors import Tensor
+from quadrants.tracer.arrays import TracedArray, TracedField, TracedNdarray, TracedStructField
 from quadrants.tracer.captures import Captures, Step, is_record
 from quadrants.types.scalars import DataType
 
@@ -23,6 +28,7 @@ if TYPE_CHECKING:
 
 class Trace:
     def __init__(self, name: str, config: Config) -> None:
+        pending.require_none()
         self.config = config
         self.builder = _core.Builder(name, config.default_fp.code, config.default_ip.code, config.check_out_of_bound)
         self.captures = Captures()
@@ -32,7 +38,9 @@ class Trace:
         self.unrolled = 0  # iterations of static loops and comprehensions
         self.in_static = False
         self.in_dead_code = False
-        self._arrays: dict[int, tuple[Container, TracedArray]] = {}
+        self._arrays: dict[int, tuple[Container | BufferView, TracedArray]] = {}
+        self._field_parameters: dict[_core.Storage, int] = {}
+        self._trees: set[snode.FieldsBuilder] = set()
         self._warnings: set[str] = set()
 
     def inline(self, function: Function, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
@@ -60,24 +68,55 @@ class Trace:
         ndarray._live_storage()
         step = self.captures.derive(parent, Source.ATTRIBUTE, "_storage", test=Test.OWN_ARRAY)
         step.name, step.is_argument = self.captures.steps[parent].name, True
-        return self.pass_array(step, ndarray.dtype, len(ndarray.shape), ndarray.element_shape, clamped)
+        array = self.pass_array(step, ndarray.dtype, len(ndarray.shape), ndarray.element_shape, clamped)
+        return TracedNdarray(array, ndarray, parent, clamped)
+
+    def _step_for(self, value: Container | BufferView, name: str) -> int:
+        step = self.captures.step_of(value)
+        return self.captures.add(Step(name, Source.CONSTANT, holder=value)) if step is None else step
+
+    def _name_of(self, field: Field) -> str:
+        if field._owner is not None and (owner := field._owner[0]()) is not None:
+            return self._name_of(owner) + field._owner[1]
+        step = self.captures.step_of(field)
+        return field._name or ("a field" if step is None else self.captures.steps[step].name)
+
+    def _pass_field(self, field: Field) -> TracedArray:
+        storage, position, named = field._live_storage(), None, field
+        if isinstance(field, ScalarField) and field._whole is not None:
+            storage, position = field._whole
+            named = (field._owner and field._owner[0]()) or field
+        if storage not in self._field_parameters:
+            self.fixed_storage.append(storage)
+            self._field_parameters[storage] = self.builder.field_parameter(self._name_of(named), storage)
+        if (tree := snode.builder_of(field)) is not None and tree not in self._trees:
+            self._trees.add(tree)
+            step = self.captures.add(Step("an SNode tree", Source.CONSTANT, holder=tree))
+            self.captures.guard(self.captures.derive(step, Source.ATTRIBUTE, "_lease"), tree._lease)
+        return TracedField(self._field_parameters[storage], field, position)
 
     def array(self, container: Container) -> TracedArray:
         """Return the parameter for a captured container."""
         if id(container) not in self._arrays:
-            parent = self.captures.step_of(container)
-            if isinstance(container, Field):
-                storage = container._live_storage()
-                name = container.name or ("a field" if parent is None else self.captures.steps[parent].name)
-                self.fixed_storage.append(storage)
-                array = self.builder.field_parameter(name, storage)
-                traced = TracedArray(array, container.dtype, len(container.shape), container.element_shape, True)
+            if isinstance(container, StructField):
+                traced: TracedArray = TracedStructField(container)
+            elif isinstance(container, Field):
+                traced = self._pass_field(container)
             else:
-                if parent is None:
-                    parent = self.captures.add(Step("an ndarray", Source.CONSTANT, holder=container))
-                traced = self.pass_ndarray(parent, container)
+                traced = self.pass_ndarray(self._step_for(container, "an ndarray"), container)
             self._arrays[id(container)] = container, traced
         return self._arrays[id(container)][1]
+
+    def unwrap(self, value: Any) -> Any:
+        """Return what a kernel sees of a captured value: a tensor's bare container, or a view as its parameters."""
+        if isinstance(value, Tensor):
+            return self.captures.attribute(value, "_impl")
+        if not isinstance(value, BufferView):
+            return value
+        if id(value) not in self._arrays:
+            step = self._step_for(value, "a view")
+            self._arrays[id(value)] = value, buffer_view.pass_view(self, step, self.captures.steps[step].name, value)
+        return self._arrays[id(value)][1]
 
     def pass_on(self, value: Any) -> Any:
         """Like `read`, for a value that only gets another name. A record is guarded as its attributes are read."""

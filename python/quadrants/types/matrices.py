@@ -65,13 +65,13 @@ class MatrixType:
         return matrix.build(self.shape, entries * math.prod(self.shape) if len(entries) == 1 else entries, self.element)
 
     def field(self, shape: Any = None, **options: Any) -> Any:
-        from quadrants.storage.containers import field
+        from quadrants.storage import field
 
         self._require_packed()
         return field(self, shape, **options)
 
     def ndarray(self, shape: Any, **options: Any) -> Any:
-        from quadrants.storage.containers import ndarray
+        from quadrants.storage import ndarray
 
         self._require_packed()
         return ndarray(self, shape, **options)

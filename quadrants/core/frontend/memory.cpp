@@ -29,15 +29,34 @@ Values flatten_indices(Context& c, std::span<const Tensor> indices) {
   return flat;
 }
 
-void check_index(Context& c, const ir::Array& array, std::string_view axis, Value index, Value extent) {
+void check_index(Context& c, const ir::Array& array, std::string_view axis, Value index, Value extent,
+                 int64_t origin = 0) {
   const Type type = c.b.type_of(index);
   const auto site = static_cast<uint32_t>(c.b.function().sites.size());
   const Value check = c.b.emit(Op::CheckIndex, Type::Void, std::array{index, c.b.cast(extent, type)}, site);
   if (check == ir::kNoValue || c.b.function()[check].imm != site) return;
   Message message;
   message.add_text("index ").add_hole(type).add_text(
-      fmt::format(" is out of bounds for {} of {}, whose extent is ", axis, label(array)));
+      fmt::format(" is out of bounds for {} of {}, whose {}extent is ", axis, label(array),
+                  origin == 0 ? "" : fmt::format("offset is {} and whose ", origin)));
   c.add_site(SiteKind::Bounds, message.add_hole(type));
+}
+
+Value is_in_window(Context& c, const Numbering& numbering) {
+  if (numbering.index == ir::kNoValue) return c.b.boolean(true);
+  return c.b.in_range(numbering.index, numbering.window.size);
+}
+
+void check_window(Context& c, const Place& place) {
+  const Value inside = is_in_window(c, place.numbering);
+  if (c.b.function().integer(inside) == 1) return;
+  const auto& [origin, window, index] = place.numbering;
+  Message message;
+  message.add_text("index ").add_hole(c.b.type_of(index));
+  message.add_text(fmt::format(" is out of bounds for a view of {}, whose offset is ", label(array_of(c, place.array))));
+  message.add_hole(Type::I32).add_text(" and whose size is ").add_hole(Type::I32);
+  c.b.emit(Op::Check, Type::Void, std::array{inside, index, window.offset, window.size},
+           c.add_site(SiteKind::Bounds, std::move(message)));
 }
 
 // The indices of a place's element at `position`, unchecked.
@@ -63,12 +82,14 @@ void for_each_doubtful_index(Context& c, const Place& place, auto&& visit) {
 
 void check_place(Context& c, const Place& place) {
   if (!c.options.check_bounds) return;
+  check_window(c, place);
   const size_t outer = place.outer.size();
+  const Shape& origin = place.numbering.origin;
   for_each_doubtful_index(c, place, [&](size_t axis, Value index, Value extent) {
     const bool of_element = outer > 0 && axis >= outer;
     check_index(c, array_of(c, place.array),
                 fmt::format("{}axis {}", of_element ? "element " : "", of_element ? axis - outer : axis), index,
-                extent);
+                extent, axis < origin.size() ? origin[axis] : 0);
   });
 }
 
@@ -100,7 +121,7 @@ Tensor write(Context& c, Op op, Combine combine, const Place& place, std::span<c
 
 // A read for a select's arm: out of range, it fails only if the arm is chosen, and otherwise gives zero.
 Tensor guarded_load(Context& c, const Place& place, Op op) {
-  Value valid = c.b.boolean(true);
+  Value valid = is_in_window(c, place.numbering);
   for_each_doubtful_index(c, place, [&](size_t, Value index, Value extent) {
     valid = c.b.binary(Op::And, valid, c.b.in_range(index, extent));
   });
@@ -178,7 +199,7 @@ Values select_component(Context& c, const Place& place, const Values& indices) {
 
 Place Place::gather(std::span<const int64_t> positions, Shape new_shape) const {
   const size_t rank = components.size() / size_of(shape);
-  Place picked{array, type, std::move(new_shape), outer, {}};
+  Place picked{array, type, std::move(new_shape), outer, {}, numbering};
   for (const int64_t position : positions) {
     for (size_t axis = 0; axis < rank; ++axis) picked.components.push_back(components.at(position * rank + axis));
   }
@@ -232,7 +253,7 @@ Place raise_flag(Context& c, size_t depth) {
   return whole_element(c, flag, {});
 }
 
-Place element(Context& c, ir::ArrayId array, std::span<const Tensor> indices) {
+Place element(Context& c, ir::ArrayId array, std::span<const Tensor> indices, Numbering numbering) {
   Values outer = flatten_indices(c, indices);
   const size_t rank = array_of(c, array).rank() - array_of(c, array).element_rank;
   if (outer.size() != rank) {
@@ -243,7 +264,17 @@ Place element(Context& c, ir::ArrayId array, std::span<const Tensor> indices) {
     const Value last = c.b.cast(c.b.binary_constant(Op::Sub, c.b.extent(array, axis), 1), c.b.type_of(outer[axis]));
     outer[axis] = c.b.binary_constant(Op::Max, c.b.binary(Op::Min, outer[axis], last), 0);
   }
-  return whole_element(c, array, std::move(outer));
+  // An index that wraps here is out of range afterwards too, because each valid one fits an i32.
+  for (size_t axis = 0; axis < numbering.origin.size(); ++axis) {
+    outer.at(axis) = c.b.binary_constant(Op::Sub, outer.at(axis), numbering.origin[axis]);
+  }
+  if (numbering.window.offset != ir::kNoValue) {
+    numbering.index = outer.at(0);
+    outer[0] = c.b.binary(Op::Add, outer[0], c.b.cast(numbering.window.offset, c.b.type_of(outer[0])));
+  }
+  Place place = whole_element(c, array, std::move(outer));
+  place.numbering = std::move(numbering);
+  return place;
 }
 
 Place component(Context& c, const Place& place, std::span<const Tensor> indices) {
@@ -251,7 +282,8 @@ Place component(Context& c, const Place& place, std::span<const Tensor> indices)
   if (const auto position = fixed_position(c, place.shape, flat)) return place.gather(std::array{*position}, {});
   const Place whole = whole_element(c, place.array, {});
   const bool is_whole = whole.shape == place.shape && whole.components == place.components;
-  return {place.array, place.type, {}, place.outer, is_whole ? std::move(flat) : select_component(c, place, flat)};
+  if (!is_whole) flat = select_component(c, place, flat);
+  return {place.array, place.type, {}, place.outer, std::move(flat), place.numbering};
 }
 
 Tensor component(Context& c, const Tensor& tensor, std::span<const Tensor> indices) {

@@ -5,6 +5,19 @@
 
 namespace qd::frontend {
 
+// A run of an array's only axis, by two i32 values.
+struct Window {
+  ir::Value offset = ir::kNoValue;
+  ir::Value size = ir::kNoValue;
+};
+
+// How the program's indices relate to an array's own, which count from zero.
+struct Numbering {
+  Shape origin;                    // the lowest index on each axis, or nothing
+  Window window;                   // if set, indices count from its start and must stay inside it
+  ir::Value index = ir::kNoValue;  // within the window
+};
+
 // An assignable scalar, vector or matrix. Its indices are checked when it is read or written.
 struct Place {
   ir::ArrayId array = 0;
@@ -12,6 +25,7 @@ struct Place {
   Shape shape;
   ir::Values outer;       // indices on the array's own axes
   ir::Values components;  // for each element in turn, indices on the element's axes
+  Numbering numbering;
 
   // The elements at `positions`, arranged as `new_shape`.
   Place gather(std::span<const int64_t> positions, Shape new_shape) const;
@@ -38,7 +52,7 @@ Place declare(Context& c, std::string name, const Tensor& initial, size_t depth)
 Place raise_flag(Context& c, size_t depth);
 
 // Vectors among `indices` are flattened.
-Place element(Context& c, ir::ArrayId array, std::span<const Tensor> indices);
+Place element(Context& c, ir::ArrayId array, std::span<const Tensor> indices, Numbering numbering = {});
 Place component(Context& c, const Place& place, std::span<const Tensor> indices);
 Tensor component(Context& c, const Tensor& tensor, std::span<const Tensor> indices);
 

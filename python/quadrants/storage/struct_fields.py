@@ -1,0 +1,188 @@
+"""Fields of structs. Each member is a field of its own."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NoReturn
+
+from quadrants.lang import state, structs
+from quadrants.storage import fields
+from quadrants.storage.allocation import Element, Grid
+from quadrants.storage.containers import Field
+from quadrants.types.structs import StructType
+
+
+class StructField(Field):
+    """A member hides any attribute of its name but `shape`, `keys`, `methods` and `get_member_field`.
+
+    So the code here reaches other struct fields only through names with an underscore.
+    """
+
+    _storage = _memory = None
+
+    def __init__(
+        self, members: dict[str, Field], types: Mapping[str, Any], methods: Mapping[str, Any], name: str
+    ) -> None:
+        self._members, self._member_types, self._methods = members, types, methods
+        self.name = name
+        self._name = "" if name == "<Struct>" else name
+        for key, member in members.items():
+            self._adopt(member, f".{key}")
+        self._derivatives = {kind: self._derivative(kind) for kind in ("grad", "dual")}
+        vars(self).update(self._derivatives)
+        reserved = ("shape", "get_member_field")
+        vars(self).update({key: each for key, each in members.items() if key not in reserved and key not in _OWN})
+
+    def _derivative(self, kind: str) -> StructField | None:
+        parts = {key: part for key, member in self._members.items() if (part := derivative_of(member, kind))}
+        if not parts:
+            return None
+        made = StructField(parts, {key: self._member_types[key] for key in parts}, self._methods, "")
+        self._adopt(made, f".{kind}")
+        return made
+
+    @property
+    def keys(self) -> list[str]:
+        return list(self._members)
+
+    @property
+    def methods(self) -> Mapping[str, Any]:
+        return self._methods
+
+    @functools.cached_property
+    def layout(self) -> tuple[int, ...] | None:  # type: ignore[override]
+        return self._placed_grid().layout
+
+    def get_member_field(self, key: str) -> Field:
+        if key not in self._members:
+            raise KeyError(f"this struct field has no member {key!r}; it has {', '.join(self._members)}")
+        return self._members[key]
+
+    def _leaves(self) -> list[Field]:
+        return [leaf for member in self._members.values() for leaf in member._leaves()]
+
+    def _placed_grid(self) -> Grid:
+        return self._leaves()[0]._placed_grid()
+
+    def _live_storage(self) -> NoReturn:
+        raise TypeError("a struct field is not one array; use its members, such as `f.pos`")
+
+    def _host(self, action: str) -> NoReturn:
+        self._live_storage()
+
+    def _paired(self, value: Any) -> Iterator[tuple[Field, Any]]:
+        """Yield each leaf with its part of `value`: a struct, a dict, or something for all members alike."""
+        parts = structs.members_of(value) if isinstance(value, (structs.Struct, Mapping)) else None
+        if parts is not None and parts.keys() != self._members.keys():
+            raise ValueError(f"expected the members {', '.join(self._members)}, not {', '.join(map(str, parts))}")
+        for key, member in self._members.items():
+            part = value if parts is None else parts[key]
+            yield from member._paired(part) if isinstance(member, StructField) else [(member, part)]
+
+    def _picked(self, source: Any) -> Iterator[tuple[Field, Any]]:
+        """Yield each leaf with its entry of `source`, which is indexed by name and may have more."""
+        for key, member in self._members.items():
+            try:
+                part = source[key]
+            except (KeyError, IndexError, TypeError, ValueError):
+                raise KeyError(f"expected a dict with an entry for the member '{key}'") from None
+            yield from member._picked(part) if isinstance(member, StructField) else [(member, part)]
+
+    def _mapped(self, function: Callable[[Field], Any]) -> dict[str, Any]:
+        return {
+            key: member._mapped(function) if isinstance(member, StructField) else function(member)
+            for key, member in self._members.items()
+        }
+
+    def _get(self, key: Any) -> Any:
+        if (trace := state.thread.trace) is not None:
+            from quadrants.tracer.structs import element
+
+            return element(trace, self, key)
+        first: Field = self
+        while isinstance(first, StructField):
+            first = next(iter(first._members.values()))
+        # This checks the key, and freezes it: a list or a vector could change under the view.
+        element_key = tuple(key) if isinstance(key, list) else key
+        first[element_key]
+        if type(element_key) is not int:
+            element_key = tuple(map(int.__add__, first._checked(key), first._placed_grid().offset))
+        members = self._members
+
+        def store(name: str, value: Any) -> None:
+            members[name][element_key] = value
+
+        return structs.Struct.view(lambda name: members[name][element_key], store, members, self._methods)
+
+    def _set(self, key: Any, value: Any) -> None:
+        # All is checked and read before anything is written, so a mistake changes nothing.
+        stores = [
+            (leaf._host("assignment from plain Python"), leaf._checked(key), leaf._converted(part))
+            for leaf, part in self._paired(value)
+        ]
+        for memory, index, converted in stores:
+            memory.set_element(index, converted)
+
+    def has_grad(self) -> bool:
+        return any(leaf.has_grad() for leaf in self._leaves())
+
+    def has_dual(self) -> bool:
+        return any(leaf.has_dual() for leaf in self._leaves())
+
+    def fill(self, value: Any) -> None:
+        if (trace := state.thread.trace) is not None:
+            trace.array(self).fill(value)
+            return
+        for memory, converted in [(leaf._host("fill"), leaf._converted(part)) for leaf, part in self._paired(value)]:
+            memory.fill(converted)
+
+    def to_numpy(self, *, copy: bool | None = True) -> dict[str, Any]:  # type: ignore[override]
+        return self._mapped(lambda leaf: leaf.to_numpy(copy=copy))
+
+    def from_numpy(self, array: Any) -> None:
+        for leaf, accepted in [(leaf, leaf._accepted(part)) for leaf, part in self._picked(array)]:
+            leaf.from_numpy(accepted)
+
+    def to_torch(self, device: Any = None, *, copy: bool | None = True) -> dict[str, Any]:
+        return self._mapped(lambda leaf: leaf.to_torch(device=device, copy=copy))
+
+    def from_torch(self, tensor: Any) -> None:
+        for leaf, part in list(self._picked(tensor)):
+            leaf.from_torch(part)
+
+    def copy_from(self, other: Any) -> None:
+        if not isinstance(other, StructField):
+            raise TypeError(f"copy_from needs a struct field, not {type(other).__name__}")
+        pairs = list(self._paired(other._mapped(lambda leaf: leaf)))
+        for leaf, source in pairs:
+            if not isinstance(source, Field) or (leaf.shape, leaf.element_shape) != (source.shape, source.element_shape):
+                raise ValueError(f"cannot copy {source!r} to {leaf!r}")
+        for leaf, source in pairs:
+            leaf.copy_from(source)
+
+    def __repr__(self) -> str:
+        grid = self._leaves()[0]._grid
+        return f"<StructField of {', '.join(self._members)}, {'unplaced' if grid is None else f'shape {grid.shape}'}>"
+
+    def __str__(self) -> str:
+        is_readable = state.thread.trace is None and all(leaf._storage for leaf in self._leaves())
+        return str(StructField.to_numpy(self)) if is_readable else repr(self)
+
+
+_OWN = {name for name in dir(StructField) if name.startswith("_")} | {"_members", "_member_types", "_methods"}
+
+
+def derivative_of(field: Field, kind: str) -> Field | None:
+    """Return a field's "grad" or "dual", even where a member hides it."""
+    return field._derivatives[kind] if isinstance(field, StructField) else getattr(field, kind)
+
+
+def declare(kind: Any, name: str = "") -> Field:
+    """Make an unplaced field of any type."""
+    if not isinstance(kind, StructType):
+        return fields.declare(Element.of(kind), name)
+    if not kind.members:
+        raise ValueError("a struct field needs at least one member")
+    members = {key: declare(member, f"{name}.{key}") for key, member in kind.members.items()}
+    return StructField(members, kind.members, kind.methods, name)
