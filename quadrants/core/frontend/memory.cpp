@@ -35,7 +35,7 @@ void check_index(Context& c, const ir::Array& array, std::string_view axis, Valu
   const auto site = static_cast<uint32_t>(c.b.function().sites.size());
   const Value check = c.b.emit(Op::CheckIndex, Type::Void, std::array{index, c.b.cast(extent, type)}, site);
   if (check == ir::kNoValue || c.b.function()[check].imm != site) return;
-  Message message;
+  Message message{.origin = origin};
   message.add_text("index ").add_hole(type).add_text(
       fmt::format(" is out of bounds for {} of {}, whose {}extent is ", axis, label(array),
                   origin == 0 ? "" : fmt::format("offset is {} and whose ", origin)));
@@ -303,6 +303,7 @@ void store(Context& c, const Place& place, const Tensor& value) {
 }
 
 Tensor atomic(Context& c, Combine combine, const Place& place, const Tensor& value) {
+  if (combine != Combine::Replace) require_arithmetic(info(ir::op_of(combine)).name, place.type);
   if (combine != Combine::Replace && !accepts(ir::op_of(combine), place.type)) {
     fail(Kind::Type, "'{}' needs an integer target, not {}", info(ir::op_of(combine)).name, name_of(place.type));
   }
