@@ -19,7 +19,7 @@ add_link_options(-fuse-ld=lld LINKER:--gc-sections LINKER:--as-needed)
 
 find_package(fmt REQUIRED)
 find_package(spdlog REQUIRED)
-find_package(TBB REQUIRED)
+find_package(Threads REQUIRED)
 include(cmake/llvm.cmake)
 find_library(SLEEF_LIBRARY sleef REQUIRED)
 find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
@@ -44,7 +44,7 @@ endforeach()
 
 target_link_libraries(qd_core PUBLIC fmt::fmt)
 target_link_libraries(qd_codegen PUBLIC qd_core PRIVATE qd_llvm)
-target_link_libraries(qd_runtime PUBLIC qd_core PRIVATE TBB::tbb ${SLEEF_LIBRARY} ${CMAKE_DL_LIBS})
+target_link_libraries(qd_runtime PUBLIC qd_core PRIVATE Threads::Threads ${SLEEF_LIBRARY} ${CMAKE_DL_LIBS})
 target_link_libraries(qd_api PUBLIC qd_codegen qd_runtime spdlog::spdlog)
 
 Python_add_library(_core MODULE WITH_SOABI)
@@ -52,6 +52,8 @@ qd_layer(_core python)
 target_link_libraries(_core PRIVATE qd_api pybind11::headers Python::NumPy)
 # Nothing of LLVM may be visible to other copies in the process, such as Numba's.
 target_link_options(_core PRIVATE "LINKER:--version-script=${PROJECT_SOURCE_DIR}/quadrants/python/exports.map")
+# See quadrants/python/exit.cpp.
+target_link_options(_core PRIVATE LINKER:--wrap=__cxa_atexit LINKER:--wrap=__gxx_personality_v0)
 set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${QD_MODULE_DIR}")
 
 if(QD_BUILD_TESTS)

@@ -13,9 +13,11 @@ namespace qd {
 Kernel::Kernel(std::shared_ptr<Runtime> runtime, ir::Function traced, bool fast_math)
     : runtime_(std::move(runtime)),
       traced_(std::move(traced)),
-      fast_math_(fast_math),
+      options_(runtime_->compile_options()),
       signature_(ir::signature_of(traced_)),
-      arrays_(signature_) {}
+      arrays_(signature_) {
+  options_.fast_math = fast_math;
+}
 
 const Kernel::Variant* Kernel::find(std::span<const Layout> layouts) const {
   const Variant* variant = newest_.load(std::memory_order_acquire);
@@ -23,38 +25,72 @@ const Kernel::Variant* Kernel::find(std::span<const Layout> layouts) const {
   return variant;
 }
 
-Artifact Kernel::compile(ir::Function& function, const std::string& target, std::span<const Layout> layouts,
-                         Listing* listing) const {
-  CompileOptions options = runtime_->compile_options();
+Compilation Kernel::start_compiling(const std::string& target, std::span<const Layout> layouts,
+                                    bool with_listing) const {
+  CompileOptions options = options_;
   options.target = target;
-  options.fast_math = fast_math_;
+  ir::Function function = traced_;
   ir::assume_layouts(function, layouts);
-  Artifact artifact = qd::compile(function, options, listing);
+  return compile_in_background(std::move(function), std::move(options), with_listing);
+}
+
+Artifact Kernel::artifact_of(const Compiled& compiled, std::span<const Layout> layouts) const {
+  Artifact artifact = compiled.artifact;
   artifact.signature = signature_;
   artifact.layouts.assign(layouts.begin(), layouts.end());
   return artifact;
 }
 
-Artifact Kernel::compile_for(const std::string& target, std::span<const ArrayView> arrays, Listing* listing) const {
+Artifact Kernel::compile_for(const std::string& target, std::span<const ArrayView> arrays, Listing* listing,
+                             runtime::Host* host) const {
   std::vector<uint64_t> slots(signature_.slots);
   std::vector<Layout> layouts(arrays.size());
   arrays_.bind(arrays, slots, layouts);
   if (gpu_target_named(target)) runtime::ArrayBinder::note_alignment(arrays, layouts);
-  ir::Function function = traced_;
-  return compile(function, target, layouts, listing);
+  const Compilation compilation = start_compiling(target, layouts, listing != nullptr);
+  if (host) wait_for(compilation, *host);
+  if (listing) *listing = compilation.get().listing;
+  return artifact_of(compilation.get(), layouts);
+}
+
+// Returns no compilation if another thread has published the variant meanwhile.
+Compilation Kernel::join_or_start(std::span<const Layout> layouts) {
+  const ForkDelay delay;
+  const std::scoped_lock lock(mutex_);
+  if (find(layouts)) return {};
+  for (const Pending& each : pending_) {
+    if (std::ranges::equal(each.layouts, layouts)) return each.compilation;
+  }
+  pending_.push_back({{layouts.begin(), layouts.end()}, start_compiling(options_.target, layouts, false)});
+  return pending_.back().compilation;
+}
+
+// Ends the pending compilation. Takes `executable`, if there is one, unless another thread was first.
+void Kernel::publish(std::span<const Layout> layouts, std::unique_ptr<runtime::Executable>& executable) {
+  const ForkDelay delay;
+  const std::scoped_lock lock(mutex_);
+  std::erase_if(pending_, [&](const Pending& each) { return std::ranges::equal(each.layouts, layouts); });
+  if (!executable || find(layouts)) return;
+  variants_.push_back(
+      std::make_unique<Variant>(std::vector(layouts.begin(), layouts.end()), std::move(executable), newest_.load()));
+  newest_.store(variants_.back().get(), std::memory_order_release);
 }
 
 const Kernel::Variant& Kernel::add_variant(std::span<const Layout> layouts, runtime::Host& host) {
-  host.before_waiting();
-  std::unique_lock lock(compiling_);
-  if (const Variant* found = find(layouts)) return *found;
-  ir::Function function = traced_;
-  auto executable = runtime_->device().load(compile(function, runtime_->compile_options().target, layouts, nullptr));
-  const Variant& variant = *variants_.emplace_back(
-      std::make_unique<Variant>(std::vector(layouts.begin(), layouts.end()), std::move(executable), newest_.load()));
-  newest_.store(&variant, std::memory_order_release);
-  lock.unlock();
-  if (!variant.older) {
+  const Compilation compilation = join_or_start(layouts);
+  if (!compilation.valid()) return *find(layouts);
+  wait_for(compilation, host);
+  std::unique_ptr<runtime::Executable> executable;
+  try {
+    executable = runtime_->device().load(artifact_of(compilation.get(), layouts));
+  } catch (...) {
+    publish(layouts, executable);
+    throw;
+  }
+  publish(layouts, executable);
+  const Variant& variant = *find(layouts);
+  if (!executable && !variant.older) {
+    const ir::Function& function = compilation.get().function;
     for (const ir::Warning& warning : function.warnings)
       host.warn(warning.message, function.locations[warning.location]);
   }

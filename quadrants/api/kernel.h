@@ -2,6 +2,7 @@
 
 #include <mutex>
 
+#include "quadrants/api/background.h"
 #include "quadrants/api/runtime.h"
 #include "quadrants/api/storage.h"
 
@@ -20,7 +21,8 @@ class Kernel {
               runtime::Host& host);
 
   // Compiles for arrays like these, on any target, and runs nothing.
-  Artifact compile_for(const std::string& target, std::span<const ArrayView> arrays, Listing* listing) const;
+  Artifact compile_for(const std::string& target, std::span<const ArrayView> arrays, Listing* listing,
+                       runtime::Host* host = nullptr) const;
 
  private:
   struct Variant {
@@ -29,9 +31,16 @@ class Kernel {
     const Variant* older;
   };
 
+  struct Pending {
+    std::vector<Layout> layouts;
+    Compilation compilation;
+  };
+
   const Variant* find(std::span<const Layout> layouts) const;
-  Artifact compile(ir::Function& function, const std::string& target, std::span<const Layout> layouts,
-                   Listing* listing) const;
+  Compilation start_compiling(const std::string& target, std::span<const Layout> layouts, bool with_listing) const;
+  Artifact artifact_of(const Compiled& compiled, std::span<const Layout> layouts) const;
+  Compilation join_or_start(std::span<const Layout> layouts);
+  void publish(std::span<const Layout> layouts, std::unique_ptr<runtime::Executable>& executable);
   const Variant& add_variant(std::span<const Layout> layouts, runtime::Host& host);
   const runtime::Executable& bind(std::span<uint64_t> slots, std::span<const ArrayView> arrays, runtime::Host& host);
   void launch_staged(std::span<uint64_t> slots, std::span<const ArrayView> arrays, std::span<uint64_t> results,
@@ -39,10 +48,11 @@ class Kernel {
 
   std::shared_ptr<Runtime> runtime_;
   ir::Function traced_;
-  bool fast_math_;
+  CompileOptions options_;
   Signature signature_;
   runtime::ArrayBinder arrays_;
-  std::mutex compiling_;
+  std::mutex mutex_;              // for the two vectors; held briefly, and only under a ForkDelay
+  std::vector<Pending> pending_;  // so that other threads, and a call after Ctrl-C, do not compile again
   std::vector<std::unique_ptr<Variant>> variants_;
   std::atomic<const Variant*> newest_ = nullptr;  // a list that launches read without the lock
 };

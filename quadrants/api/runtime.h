@@ -24,6 +24,11 @@ class Runtime {
 
   runtime::Device& device() { return *device_; }
   const CompileOptions& compile_options() const { return compile_; }
+  // For kernels that are made afterwards, which must not be happening meanwhile.
+  void reconfigure(bool in_order, int gpu_block_size) {
+    compile_.in_order = in_order;
+    compile_.gpu_block_size = gpu_block_size;
+  }
 
  private:
   CompileOptions compile_;

@@ -1,23 +1,13 @@
 #include "quadrants/runtime/cpu/thread_pool.h"
 
-#include <tbb/info.h>
-#include <tbb/task_arena.h>
-#include <tbb/task_group.h>
-
 #include <algorithm>
 
 #include "quadrants/runtime/cpu/memory.h"
+#include "quadrants/runtime/cpu/workers.h"
 
 namespace qd::runtime {
 
-struct ThreadPool::Arena : tbb::task_arena {
-  using task_arena::task_arena;
-};
-
-ThreadPool::ThreadPool(int threads)
-    : size_(std::clamp(threads, 1, tbb::info::default_concurrency())), arena_(std::make_unique<Arena>(size_)) {}
-
-ThreadPool::~ThreadPool() = default;
+ThreadPool::ThreadPool(int threads) : size_(std::clamp(threads, 1, usable_cores())) {}
 
 void ThreadPool::for_each(int workers, int64_t items, const std::function<bool(int, int64_t)>& work) {
   struct alignas(64) Share {
@@ -38,20 +28,14 @@ void ThreadPool::for_each(int workers, int64_t items, const std::function<bool(i
       }
     }
   };
-  if (workers == 1) {
-    run(0);
-    return;
-  }
-  arena_->execute([&] {
-    tbb::task_group helpers;
-    for (int worker = 1; worker < workers; ++worker) helpers.run([&run, worker] { run(worker); });
-    helpers.run_and_wait([&] { run(0); });
-  });
+  if (workers == 1) return run(0);
+  run_with_helpers(workers, std::cref(run));
 }
 
+// Neither of these waits for the lock, which a forked child may have inherited from a thread that it lacks.
 ThreadPool::Scratch ThreadPool::take_scratch(size_t bytes) {
   Scratch scratch;
-  if (const std::scoped_lock lock(scratch_mutex_); !scratch_.empty()) {
+  if (const std::unique_lock lock(scratch_mutex_, std::try_to_lock); lock && !scratch_.empty()) {
     scratch = std::move(scratch_.back());
     scratch_.pop_back();
   }
@@ -59,8 +43,7 @@ ThreadPool::Scratch ThreadPool::take_scratch(size_t bytes) {
 }
 
 void ThreadPool::return_scratch(Scratch scratch) {
-  const std::scoped_lock lock(scratch_mutex_);
-  scratch_.push_back(std::move(scratch));
+  if (const std::unique_lock lock(scratch_mutex_, std::try_to_lock); lock) scratch_.push_back(std::move(scratch));
 }
 
 }  // namespace qd::runtime

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <functional>
-#include <memory>
 #include <mutex>
 #include <vector>
 
@@ -9,10 +8,10 @@
 
 namespace qd::runtime {
 
+// One device's use of the process's workers.
 class ThreadPool {
  public:
   explicit ThreadPool(int threads);
-  ~ThreadPool();
 
   int size() const { return size_; }
 
@@ -31,10 +30,7 @@ class ThreadPool {
   void return_scratch(Scratch scratch);
 
  private:
-  struct Arena;
-
   int size_;
-  std::unique_ptr<Arena> arena_;
   std::mutex scratch_mutex_;
   std::vector<Scratch> scratch_;
 };
