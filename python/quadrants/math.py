@@ -8,6 +8,7 @@ from math import e, inf, nan, pi
 from typing import Any
 
 from quadrants.lang import ops
+from quadrants.lang.expr import Expr
 from quadrants.lang.matrix import Matrix, Vector
 from quadrants.lang.ops import (
     acos,
@@ -31,14 +32,14 @@ from quadrants.lang.ops import (
     tan,
     tanh,
 )
-from quadrants.types import default_up, matrix, vector
+from quadrants.types import default_up, f32, f64, i32, is_real, matrix, u32, vector
 
 # fmt: off
 __all__ = [
     "e", "inf", "nan", "pi",
     "vec2", "vec3", "vec4", "ivec2", "ivec3", "ivec4", "uvec2", "uvec3", "uvec4", "mat2", "mat3", "mat4",
     "acos", "asin", "atan2", "ceil", "cos", "exp", "floor", "log", "log2", "max", "min", "pow", "round", "sin", "sqrt",
-    "tan", "tanh", "clz", "ffs", "popcnt",
+    "tan", "tanh", "clz", "ffs", "fns", "popcnt",
     "clamp", "degrees", "fract", "isinf", "isnan", "mix", "mod", "radians", "sign", "smoothstep", "step",
     "cross", "determinant", "distance", "dot", "eye", "inverse", "length", "normalize", "reflect", "refract", "vdir",
     "rot_by_axis", "rot_yaw_pitch_roll", "rotation2d", "rotation3d", "scale", "translate",
@@ -67,11 +68,22 @@ def mix(x: Any, y: Any, a: Any) -> Any:
 
 def clamp(x: Any, xmin: Any, xmax: Any) -> Any:
     """Limit `x` to `[xmin, xmax]`. A bound of `None` is absent, `xmax` wins if they cross, and NaN propagates."""
+    x, xmin, xmax = _promoted(x, xmin, xmax)
     if xmin is not None:
         x = ops.maximum(x, xmin)
     if xmax is not None:
         x = ops.minimum(x, xmax)
     return x
+
+
+def _promoted(*operands: Any) -> list[Any]:
+    """Give the run-time operands the type of the result. Promoting pair by pair would round or wrap on the way."""
+    typed = [operand for operand in operands if isinstance(operand, Expr)]
+    if not typed:
+        return list(operands)
+    constants = [operand for operand in operands if operand is not None and not isinstance(operand, Expr)]
+    common = ops.maximum(*typed, *constants).dtype
+    return [operand.cast(common) if isinstance(operand, Expr) else operand for operand in operands]
 
 
 def step(edge: Any, x: Any) -> Any:
@@ -112,12 +124,37 @@ def radians(x: Any) -> Any:
 
 def isnan(x: Any) -> Any:
     """Test each element for NaN, in its own precision."""
+    x = _widened(x)
     return x != x
 
 
 def isinf(x: Any) -> Any:
     """Test each element for an infinity of either sign, in its own precision."""
-    return ops.abs(x) == inf
+    return ops.abs(_widened(x)) == inf
+
+
+def _widened(x: Any) -> Any:
+    """The storage types have no comparisons. f32 holds every narrow float exactly."""
+    return x.cast(f32) if isinstance(x, Expr) and is_real(x.dtype) and x.dtype is not f64 else x
+
+
+def fns(mask: Any, base: Any, offset: Any) -> Any:
+    """Find the `abs(offset)`-th set bit of a u32, counting from bit `base` upward, or downward if `offset` is negative.
+
+    An offset of 0 tests `base` itself. Return the position as a u32, or 0xFFFFFFFF if there is no such bit.
+    """
+    mask, one, offset = ops.cast(mask, u32), ops.cast(1, u32), ops.cast(offset, i32)
+    own = one << min(ops.cast(base, u32), 32)
+    below = own - one
+    bits = mask & ops.select(offset > 0, ~below, ops.select(offset < 0, below | own, own))
+    count = popcnt(bits)
+    wanted = ops.select(offset < 0, count + offset + 1, max(offset, 1))  # counted from the lowest bit
+    # Bisection for the highest position that has fewer than `wanted` bits below it.
+    position = ops.cast(0, u32)
+    for width in (16, 8, 4, 2, 1):
+        candidate = position | ops.cast(width, u32)
+        position = ops.select(popcnt(bits & ((one << candidate) - one)) < wanted, candidate, position)
+    return ops.select((wanted >= 1) & (wanted <= count), position, ops.cast(0xFFFFFFFF, u32))
 
 
 def length(x: Any) -> Any:
@@ -157,7 +194,6 @@ def refract(x: Any, n: Any, eta: Any) -> Any:
     """
     cos_in = x.dot(n)
     cos_out_sqr = 1 - eta * eta * (1 - cos_in * cos_in)
-    # Both arms of the select are evaluated, and the host raises on the root of a negative number.
     bent = eta * x - (eta * cos_in + sqrt(max(cos_out_sqr, 0))) * n
     return ops.select(cos_out_sqr < 0, 0, bent)
 

@@ -9,20 +9,43 @@ from typing import Any
 
 import numpy as np
 
-from quadrants.lang import expr, host_math, state
+from quadrants.lang import expr, host_math, matrix, state
 from quadrants.lang.exception import QuadrantsCompilationError, QuadrantsSyntaxError, QuadrantsTypeError
 from quadrants.lang.expr import Expr
-from quadrants.lang.matrix import apply, from_numpy
+from quadrants.lang.matrix import Matrix, Vector, from_numpy
 from quadrants.types.matrices import MatrixType
-from quadrants.types.scalars import f32, i32, i64, is_real, resolve
+from quadrants.types.scalars import f32, f64, i32, i64, is_real, resolve
+
+# fmt: off
+__all__ = [
+    "abs", "acos", "asin", "atan2", "ceil", "cos", "exp", "floor", "frexp", "log", "max", "maximum", "min", "minimum",
+    "pow", "round", "rsqrt", "sin", "sqrt", "tan", "tanh",
+    "bit_cast", "bit_shr", "cast", "one", "random", "raw_div", "raw_mod", "select", "zero",
+    "static", "static_assert", "static_print", "assume_in_range", "block_local", "cache_read_only", "mesh_local",
+]
+# fmt: on
 
 
-def _elementwise(name: str, operator: str | None = None) -> Callable[..., Any]:
-    def function(*operands: Any) -> Any:
-        return apply(operator or name, *operands)
+def apply(name: str, *operands: Any) -> Any:
+    """Apply an operator. On the host, NumPy arrays give a NumPy array."""
+    result = matrix.apply(name, *operands)
+    if isinstance(result, Matrix) and state.thread.trace is None:
+        if np.ndarray in (kinds := set(map(type, operands))) and not kinds & {Matrix, Vector}:
+            return result.entries
+    return result
 
+
+def _named(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
     function.__name__ = function.__qualname__ = name
     return function
+
+
+def _unary(name: str) -> Callable[..., Any]:
+    return _named(name, lambda x: apply(name, x))
+
+
+def _binary(name: str, operator: str | None = None) -> Callable[..., Any]:
+    return _named(name, lambda x1, x2: apply(operator or name, x1, x2))
 
 
 def _variadic(name: str) -> Callable[..., Any]:
@@ -31,8 +54,7 @@ def _variadic(name: str) -> Callable[..., Any]:
             raise QuadrantsSyntaxError(f"{name} needs at least one operand")
         return functools.reduce(functools.partial(apply, name), operands)
 
-    function.__name__ = function.__qualname__ = name
-    return function
+    return _named(name, function)
 
 
 def _rounding(name: str) -> Callable[..., Any]:
@@ -40,31 +62,28 @@ def _rounding(name: str) -> Callable[..., Any]:
         whole = apply(name, x)
         return whole if dtype is None else cast(whole, dtype)
 
-    function.__name__ = function.__qualname__ = name
-    return function
+    return _named(name, function)
 
 
-sin = _elementwise("sin")
-cos = _elementwise("cos")
-tan = _elementwise("tan")
-asin = _elementwise("asin")
-acos = _elementwise("acos")
-atan2 = _elementwise("atan2")
-tanh = _elementwise("tanh")
-exp = _elementwise("exp")
-log = _elementwise("log")
-log2 = _elementwise("log2")
-sqrt = _elementwise("sqrt")
-rsqrt = _elementwise("rsqrt")
-abs = _elementwise("abs")
-pow = _elementwise("pow")
-raw_div = _elementwise("raw_div", "quot")
-raw_mod = _elementwise("raw_mod", "rem")
-bit_shr = _elementwise("bit_shr")
-popcnt = _elementwise("popcnt")
-clz = _elementwise("clz")
-ffs = _elementwise("ffs")
-select = _elementwise("select")
+sin = _unary("sin")
+cos = _unary("cos")
+tan = _unary("tan")
+asin = _unary("asin")
+acos = _unary("acos")
+atan2 = _binary("atan2")
+tanh = _unary("tanh")
+exp = _unary("exp")
+log = _unary("log")
+log2 = _unary("log2")
+sqrt = _unary("sqrt")
+rsqrt = _unary("rsqrt")
+abs = _unary("abs")
+raw_div = _binary("raw_div", "quot")
+raw_mod = _binary("raw_mod", "rem")
+bit_shr = _binary("bit_shr")
+popcnt = _unary("popcnt")
+clz = _unary("clz")
+ffs = _unary("ffs")
 min: Callable[..., Any] = _variadic("min")
 max: Callable[..., Any] = _variadic("max")
 minimum = _variadic("minimum")
@@ -74,21 +93,30 @@ ceil = _rounding("ceil")
 round = _rounding("round")
 
 
-def cast(value: Any, dtype: Any) -> Any:
+def pow(base: Any, exponent: Any) -> Any:
+    return apply("pow", base, exponent)
+
+
+def select(cond: Any, x1: Any, x2: Any) -> Any:
+    """Choose `x1` where `cond` holds and `x2` elsewhere. Both are evaluated."""
+    return apply("select", cond, x1, x2)
+
+
+def cast(obj: Any, dtype: Any) -> Any:
     """Convert each element. Floats truncate and saturate, and NaN gives 0."""
     dtype = resolve(dtype.element if isinstance(dtype, MatrixType) else dtype)
     if state.thread.trace is None:
-        return from_numpy(host_math.cast(value, dtype))
-    return Expr(state.builder().cast(expr.native(value), dtype.code))
+        return from_numpy(host_math.cast(obj, dtype))
+    return Expr(state.builder().cast(expr.native(obj), dtype.code))
 
 
-def bit_cast(value: Any, dtype: Any) -> Any:
+def bit_cast(obj: Any, dtype: Any) -> Any:
     """Reinterpret each element as a type of the same width."""
     if state.thread.trace is not None:
-        return Expr(state.builder().bit_cast(expr.native(value), resolve(dtype).code))
-    array = np.asarray(value)
-    if isinstance(value, (int, float)):
-        array = host_math.cast(value, resolve(type(value)))
+        return Expr(state.builder().bit_cast(expr.native(obj), resolve(dtype).code))
+    array = np.asarray(obj)
+    if isinstance(obj, (int, float)):
+        array = host_math.cast(obj, resolve(type(obj)))
     if array.itemsize != resolve(dtype).numpy.itemsize:
         raise QuadrantsTypeError(f"bit_cast needs types of one width, not {array.dtype} and {dtype}")
     return from_numpy(array.view(resolve(dtype).numpy))
@@ -102,6 +130,9 @@ def frexp(x: Any) -> tuple[Any, Any]:
     x = expr.to_expr(x).read()
     if not is_real(x.dtype):
         raise QuadrantsTypeError(f"frexp needs a float, not {x.dtype}")
+    if x.dtype is not f32 and x.dtype is not f64:
+        mantissa, exponent = frexp(cast(x, f32))
+        return cast(mantissa, x.dtype), exponent
     info, word = np.finfo(x.dtype.numpy), i32 if x.dtype is f32 else i64
     width, all_ones, of_half = info.nmant, 2**info.nexp - 1, -info.minexp
     is_subnormal = abs(x) < cast(info.smallest_normal, x.dtype)
@@ -139,8 +170,8 @@ def static(value: Any, *more: Any) -> Any:
     return [value, *more] if more else value
 
 
-def static_assert(condition: Any, msg: str | None = None) -> None:
-    if not static(condition):
+def static_assert(cond: Any, msg: str | None = None) -> None:
+    if not static(cond):
         raise AssertionError(msg or "static assertion failed")
 
 
