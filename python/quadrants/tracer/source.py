@@ -1,11 +1,13 @@
 """The source, signature and annotations of a kernel or func."""
 
 from __future__ import annotations
+import __future__
 
 import ast
 import contextlib
 import functools
 import inspect
+import io
 import linecache
 import os
 import sys
@@ -18,6 +20,7 @@ from typing import Any
 from quadrants.lang.exception import QuadrantsCompilationError, QuadrantsSyntaxError
 
 _STARTED = time.time()
+_TIMED_CELL_FILES = ("<timed exec>", "<magic-timeit>")
 
 
 def _nested(code: types.CodeType) -> Iterator[types.CodeType]:
@@ -30,9 +33,39 @@ def _nested(code: types.CodeType) -> Iterator[types.CodeType]:
 @functools.lru_cache(maxsize=8)
 def _compiled(text: str) -> frozenset[types.CodeType]:
     try:
-        return frozenset(_nested(compile(text, "", "exec", dont_inherit=True)))
+        return frozenset(map(_essence, _nested(compile(text, "", "exec", dont_inherit=True))))
     except (SyntaxError, ValueError):
         return frozenset()
+
+
+def _essence(code: types.CodeType) -> types.CodeType:
+    """Drop the flags that come from the surroundings of a definition, such as an earlier cell."""
+    constants = tuple(_essence(each) if isinstance(each, types.CodeType) else each for each in code.co_consts)
+    flags = code.co_flags & ~(inspect.CO_NESTED | __future__.annotations.compiler_flag)
+    return code.replace(co_flags=flags, co_consts=constants)
+
+
+def _timed_cells(shell: Any) -> Iterator[str]:
+    """Yield the cells that IPython has run under `%%time` or `%%timeit`, newest first. It keeps no lines for them."""
+    frame = sys._getframe().f_back
+    while frame is not None:
+        if frame.f_globals.get("__name__") == "IPython.core.magics.execution" and frame.f_locals.get("cell"):
+            yield frame.f_locals["cell"]
+        frame = frame.f_back
+    for cell in reversed(shell.history_manager.input_hist_raw):
+        if cell.lstrip().startswith("%%time"):
+            yield cell.lstrip().partition("\n")[2]
+
+
+def _lines_of(function: types.FunctionType) -> list[str]:
+    code = function.__code__
+    ipython = sys.modules.get("IPython") if code.co_filename in _TIMED_CELL_FILES else None
+    shell = ipython and ipython.get_ipython()
+    if shell is None:
+        linecache.checkcache(code.co_filename)
+        return linecache.getlines(code.co_filename, function.__globals__)
+    texts = (text for text in map(shell.transform_cell, _timed_cells(shell)) if _essence(code) in _compiled(text))
+    return io.StringIO(next(texts, "")).readlines()
 
 
 def _columns(text: str) -> int:
@@ -59,8 +92,9 @@ class Source:
         self.cells = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
         self.is_library = function.__globals__.get("__name__", "").partition(".")[0] == "quadrants"
         # Read now, because the file may have been edited by the time of the first call.
-        linecache.checkcache(self.file)
-        self.lines = linecache.getlines(self.file, function.__globals__)
+        self.lines = _lines_of(function)
+        # A notebook's cell has no time. Its debugger may write it to a file, which does not compile as the cell did.
+        self._is_from_file = linecache.cache.get(self.file, ())[1:2] != (None,)
         self._annotations = dict(function.__annotations__)
         if any(isinstance(annotation, str) for annotation in self._annotations.values()):
             self._evaluate_annotations(self._defining_locals(), strict=False)
@@ -107,10 +141,11 @@ class Source:
 
     def _was_edited(self) -> bool:
         """Whether the lines are not those that Python compiled, as when an inner `def` runs after an edit."""
-        if not os.path.isfile(self.file) or os.path.getmtime(self.file) < _STARTED:
+        if not self._is_from_file or not os.path.isfile(self.file) or os.path.getmtime(self.file) < _STARTED:
             return False
         # pytest rewrites assertions, with names that no source can have, and then the code cannot be compared.
-        return all(map(str.isidentifier, self.code.co_names)) and self.code not in _compiled("".join(self.lines))
+        is_comparable = all(map(str.isidentifier, self.code.co_names))
+        return is_comparable and _essence(self.code) not in _compiled("".join(self.lines))
 
     @functools.cached_property
     def tree(self) -> ast.FunctionDef:
