@@ -1,117 +1,73 @@
 """Quadrants: parallel kernels, written in Python and compiled to native code."""
 
+# Every public name that is imported here is exported. `X as X` tells type checkers so.
 # ruff: noqa: F403
 
+import importlib as _importlib
 from typing import Any as _Any
 
-from quadrants import math, simt, types
-from quadrants import storage as _storage
-from quadrants._version import VERSION as __version_str__
-from quadrants.decompositions import polar_decompose, svd
+from quadrants import _version
+from quadrants import lang as _lang
+from quadrants import math as math
+from quadrants import simt as simt
+from quadrants import types as types
+from quadrants.decompositions import *
+from quadrants.lang import session as _session
 from quadrants.lang import state as _state
-from quadrants.lang import structs as _structs
 from quadrants.lang import unbuilt as _unbuilt
-from quadrants.lang.arch import Arch, amdgpu, arm64, cpu, cuda, gpu, metal, python, vulkan, x64, x86_64
-from quadrants.lang.atomics import (
-    atomic_add,
-    atomic_and,
-    atomic_cas,
-    atomic_exchange,
-    atomic_max,
-    atomic_min,
-    atomic_mul,
-    atomic_or,
-    atomic_sub,
-    atomic_xor,
-    volatile_load,
-)
-from quadrants.lang.exception import (
-    QuadrantsAssertionError,
-    QuadrantsCompilationError,
-    QuadrantsDeviceError,
-    QuadrantsNameError,
-    QuadrantsRuntimeError,
-    QuadrantsRuntimeTypeError,
-    QuadrantsSyntaxError,
-    QuadrantsTypeError,
-)
-from quadrants.lang.function import data_oriented, func, pyfunc
-from quadrants.lang.kernel import kernel
-from quadrants.lang.listing import compile
-from quadrants.lang.log import CRITICAL, DEBUG, ERROR, INFO, TRACE, WARN, is_logging_effective, set_logging_level
-from quadrants.lang.loops import grouped, loop_config, ndrange
-from quadrants.lang.matrix import Matrix, Vector
-from quadrants.lang.ops import (
-    abs,
-    acos,
-    asin,
-    assume_in_range,
-    atan2,
-    bit_cast,
-    bit_shr,
-    block_local,
-    cache_read_only,
-    cast,
-    ceil,
-    cos,
-    exp,
-    floor,
-    frexp,
-    log,
-    max,
-    maximum,
-    mesh_local,
-    min,
-    minimum,
-    one,
-    pow,
-    random,
-    raw_div,
-    raw_mod,
-    round,
-    rsqrt,
-    select,
-    sin,
-    sqrt,
-    static,
-    static_assert,
-    static_print,
-    tan,
-    tanh,
-    zero,
-)
-from quadrants.lang.session import VERSION_TRIPLE as __version__
-from quadrants.lang.session import init, reset, sync
+from quadrants.lang.arch import *
+from quadrants.lang.atomics import atomic_add as atomic_add
+from quadrants.lang.atomics import atomic_and as atomic_and
+from quadrants.lang.atomics import atomic_cas as atomic_cas
+from quadrants.lang.atomics import atomic_exchange as atomic_exchange
+from quadrants.lang.atomics import atomic_max as atomic_max
+from quadrants.lang.atomics import atomic_min as atomic_min
+from quadrants.lang.atomics import atomic_mul as atomic_mul
+from quadrants.lang.atomics import atomic_or as atomic_or
+from quadrants.lang.atomics import atomic_sub as atomic_sub
+from quadrants.lang.atomics import atomic_xor as atomic_xor
+from quadrants.lang.atomics import volatile_load as volatile_load
+from quadrants.lang.exception import *
+from quadrants.lang.function import data_oriented as data_oriented
+from quadrants.lang.function import func as func
+from quadrants.lang.function import pyfunc as pyfunc
+from quadrants.lang.kernel import kernel as kernel
+from quadrants.lang.listing import compile as compile
+from quadrants.lang.log import *
+from quadrants.lang.loops import grouped as grouped
+from quadrants.lang.loops import loop_config as loop_config
+from quadrants.lang.loops import ndrange as ndrange
+from quadrants.lang.matrix import Matrix as Matrix
+from quadrants.lang.matrix import Vector as Vector
+from quadrants.lang.misc import *
+from quadrants.lang.ops import *
+from quadrants.lang.session import *
 from quadrants.lang.structs import *
-from quadrants.sampling import randn
-from quadrants.simt.block import global_thread_idx
+from quadrants.sampling import randn as randn
+from quadrants.simt.block import global_thread_idx as global_thread_idx
 from quadrants.storage import *
-from quadrants.types import Template, template
-from quadrants.types import scalars as _scalars
+from quadrants.types import Template as Template
+from quadrants.types import template as template
 from quadrants.types.scalars import *
 
-# fmt: off
-__all__ = [
-    "__version__", "__version_str__", "init", "reset", "sync", "compile", "math", "simt", "types",
-    "Arch", "amdgpu", "arm64", "cpu", "cuda", "gpu", "metal", "python", "vulkan", "x64", "x86_64",
-    "CRITICAL", "DEBUG", "ERROR", "INFO", "TRACE", "WARN", "is_logging_effective", "set_logging_level",
-    "kernel", "func", "pyfunc", "data_oriented", "Template", "template",
-    "Matrix", "Vector", "polar_decompose", "svd",
-    "grouped", "loop_config", "ndrange", "static", "static_assert", "static_print", "assume_in_range",
-    "block_local", "cache_read_only", "mesh_local", "global_thread_idx",
-    "abs", "acos", "asin", "atan2", "bit_cast", "bit_shr", "cast", "ceil", "cos", "exp", "floor", "frexp", "log",
-    "max", "maximum", "min", "minimum", "one", "pow", "raw_div", "raw_mod", "round", "rsqrt", "select", "sin", "sqrt",
-    "tan", "tanh", "zero", "random", "randn",
-    "atomic_add", "atomic_and", "atomic_cas", "atomic_exchange", "atomic_max", "atomic_min", "atomic_mul", "atomic_or",
-    "atomic_sub", "atomic_xor", "volatile_load",
-    "QuadrantsAssertionError", "QuadrantsCompilationError", "QuadrantsNameError", "QuadrantsRuntimeError",
-    "QuadrantsRuntimeTypeError", "QuadrantsSyntaxError", "QuadrantsTypeError", "QuadrantsDeviceError",
-]
-# fmt: on
-__all__ += _storage.__all__ + _scalars.__all__ + _structs.__all__
+__version__ = _session.VERSION_TRIPLE
+__version_str__ = _version.VERSION
+
+_IMPORTED_ON_USE = ("_lib", "interop")
+# Importing a module of this package also binds its name here.
+_PRIVATE_MODULES = ("decompositions", "lang", "sampling", "storage", "tracer")
+
+vars(_lang)["kernel"] = kernel  # the decorator, and not the module that holds it
+globals()["__all__"] = [name for name in globals() if not name.startswith("_") and name not in _PRIVATE_MODULES]
 
 
 def __getattr__(name: str) -> _Any:
     if name == "cfg":
         return _state.program and _state.program.config
+    if name in _IMPORTED_ON_USE:
+        return _importlib.import_module(f"{__name__}.{name}")
     raise _unbuilt.missing_attribute("qd", name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_IMPORTED_ON_USE, "cfg"})

@@ -5,24 +5,32 @@ import os
 
 from quadrants import _core
 
+__all__ = ["Arch", "amdgpu", "arm64", "cpu", "cuda", "gpu", "metal", "python", "vulkan", "x64", "x86_64"]
+
 
 class Arch(enum.Enum):
+    # The numbers are upstream's, since programs store them.
     x64 = 0
     arm64 = 1
-    cuda = 2
-    amdgpu = 3
-    metal = 4
-    vulkan = 5
-    python = 6
+    python = 3
+    cuda = 4
+    metal = 5
+    amdgpu = 7
+    vulkan = 8
     x86_64 = x64
 
     def __int__(self) -> int:
         return self.value
 
+    def __repr__(self) -> str:
+        return f"Arch.{self.name}"
+
     def _find_gpu(self) -> _core.Gpu | None:
         """Return the GPU that `qd.init` would use, or None for the CPU. Raise RuntimeError if it cannot be used."""
         if self is Arch.x64:
             return None
+        if self is Arch.python:
+            raise RuntimeError("qd.python, which runs kernels as plain Python, is not implemented yet")
         if self not in (Arch.cuda, Arch.amdgpu):
             raise RuntimeError(f"Quadrants has no {self.name} back end")
         if os.environ.get(variable := f"QD_ENABLE_{self.name.upper()}") == "0":
@@ -44,6 +52,13 @@ class Arch(enum.Enum):
         """Name the device that `qd.init` would use. Raise RuntimeError if there is none."""
         gpu = self._find_gpu()
         return "CPU" if gpu is None else gpu.name
+
+
+def arch_from_name(name: str) -> Arch:
+    names = {"cpu": cpu, **Arch.__members__}
+    if name not in names:
+        raise ValueError(f"the name of an arch is one of {', '.join(names)}, not {name!r}")
+    return names[name]
 
 
 x64 = x86_64 = cpu = Arch.x64

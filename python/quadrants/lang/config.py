@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import dataclasses
 import difflib
+import numbers
 import os
 from typing import Any
 
-from quadrants.lang import log
+from quadrants.lang import log, state
 from quadrants.lang.arch import Arch
-from quadrants.types.scalars import DataType, f32, i32
+from quadrants.types.scalars import DataType, f32, f64, i32, i64, u32, u64
 
 # These tune or describe features that have no counterpart here, so any value gives the same results.
 _IGNORED: dict[str, Any] = {
@@ -17,18 +18,20 @@ _IGNORED: dict[str, Any] = {
         """advanced_optimization cfg_optimization real_matrix_scalarize make_thread_local make_block_local
         demote_dense_struct_fors cache_loop_invariant_global_vars offline_cache verbose make_mesh_block_local
         mesh_localize_to_end_mapping optimize_mesh_reordered_mapping demote_no_access_mesh_fors
-        quant_opt_store_fusion quant_opt_atomic_demotion""".split(),
+        quant_opt_store_fusion quant_opt_atomic_demotion detect_read_only make_cpu_multithreading_loop src_ll_cache""".split(),
         True,
     ),
     **dict.fromkeys(
         """force_scalarize_matrix flatten_if half2_vectorization gdb_trigger ad_stack_experimental_enabled
         kernel_profiler mesh_localize_from_end_mapping mesh_localize_all_attr_mappings experimental_auto_mesh_local
-        print_ir""".split(),
+        move_loop_invariant_outside_if timeline external_metal_command_queue_is_torch_queue print_non_pure print_ir
+        print_accessor_ir print_ir_dbg_info print_kernel_amdgcn print_kernel_asm print_kernel_llvm_ir
+        print_kernel_llvm_ir_optimized print_preprocessed_ir print_struct_llvm_ir""".split(),
         False,
     ),
     **dict.fromkeys(
         """cuda_stack_limit gpu_max_reg max_block_dim saturating_grid_dim ad_stack_size
-        ad_stack_sparse_threshold_bytes auto_mesh_local_default_occupacy""".split(),
+        ad_stack_sparse_threshold_bytes auto_mesh_local_default_occupacy external_metal_command_queue""".split(),
         0,
     ),
     "opt_level": 1,
@@ -37,9 +40,29 @@ _IGNORED: dict[str, Any] = {
     "device_memory_GB": 1.0,
     "device_memory_fraction": 0.0,
     "debug_dump_path": "",
-    "offline_cache_file_path": "",
+    "vk_api_version": "",
+    "offline_cache_file_path": os.path.join(
+        os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "quadrants"
+    ),
+    "offline_cache_cleaning_policy": "lru",
+    "offline_cache_cleaning_factor": 0.25,
+    "offline_cache_max_size_of_files": 100 << 20,
 }
 _IGNORED_FAMILIES = ("print_", "offline_cache_", "quant_opt_", "mesh_", "external_metal_command_queue")
+
+_CHOICES: dict[str, tuple[Any, ...]] = {
+    "default_fp": (f32, f64),
+    "default_ip": (i32, i64),
+    "assert_mode": ("stop", "trap"),
+    "log_level": log.LEVELS,
+}
+_RANGES = {
+    "cpu_max_num_threads": range(1, 2**31),
+    "default_gpu_block_dim": range(1, 1025),
+    "random_seed": range(-(2**63), 2**64),
+    "unrolling_limit": range(2**63),
+}
+_FIXED_BY_INIT = ("assert_mode", "random_seed")
 
 
 @dataclasses.dataclass
@@ -66,13 +89,39 @@ class Config:
     def __post_init__(self) -> None:
         vars(self).update(_IGNORED)
 
+    @property
+    def default_up(self) -> DataType:
+        return u64 if self.default_ip is i64 else u32
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name not in vars(self) and name not in self.__dataclass_fields__ and not name.startswith(_IGNORED_FAMILIES):
+            raise AttributeError(f"qd.cfg has no option {name}{self._hint(name)}")
+        previous = vars(self).get(name)
+        vars(self)[name] = _checked(name, value)
+        if self.debug:
+            vars(self)["check_out_of_bound"] = True
+        if (program := state.program) is None or program.config is not self:
+            return
+        if name in _FIXED_BY_INIT and value != previous:
+            log.warn(f"setting qd.cfg.{name} has no effect; pass it to qd.init")
+        elif name == "log_level":
+            log.set_logging_level(value)
+        elif name in ("cpu_max_num_threads", "default_gpu_block_dim"):
+            program.runtime.reconfigure(self.cpu_max_num_threads == 1, self.default_gpu_block_dim)
+
+    def _options(self) -> dict[str, Any]:
+        """Return what `qd.init` takes through `**options`."""
+        return {name: value for name, value in vars(self).items() if isinstance(value, (int, float, str))}
+
+    def _hint(self, name: str) -> str:
+        return "".join(f"; did you mean {near}?" for near in difflib.get_close_matches(name, self._options(), 1))
+
     def apply(self, options: dict[str, Any]) -> None:
         """Take `options`, and for the rest the environment's `QD_<NAME>`."""
-        defaults = {name: value for name, value in vars(self).items() if isinstance(value, (int, float, str))}
+        defaults, chosen = self._options(), dict(options)
         for name in options:
             if name not in defaults and not name.startswith(_IGNORED_FAMILIES):
-                hint = "".join(f"; did you mean {near}?" for near in difflib.get_close_matches(name, defaults, 1))
-                raise KeyError(f"qd.init has no option {name}{hint}")
+                raise KeyError(f"qd.init has no option {name}{self._hint(name)}")
         for name, default in defaults.items():
             variable = f"QD_{name.upper()}"
             if not (text := os.environ.get(variable)):
@@ -80,16 +129,24 @@ class Config:
             if name in options:
                 log.warn(f"{variable} is overridden by the argument {name} of qd.init")
             else:
-                setattr(self, name, _parse(variable, text, type(default)))
-        vars(self).update(options)
-        if self.debug:
-            self.check_out_of_bound = True
-        if self.assert_mode not in ("stop", "trap"):
-            raise ValueError(f"assert_mode must be 'stop' or 'trap', not {self.assert_mode!r}")
-        if not isinstance(self.default_gpu_block_dim, int) or not 1 <= self.default_gpu_block_dim <= 1024:
-            raise ValueError(f"default_gpu_block_dim must be from 1 to 1024, not {self.default_gpu_block_dim!r}")
-        if not isinstance(self.cpu_max_num_threads, int) or self.cpu_max_num_threads < 1:
-            raise ValueError(f"cpu_max_num_threads must be a positive integer, not {self.cpu_max_num_threads!r}")
+                chosen[name] = _parse(variable, text, type(default))
+        for name, value in chosen.items():
+            setattr(self, name, value)
+
+
+def _checked(name: str, value: Any) -> Any:
+    if name in _CHOICES and value not in _CHOICES[name]:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, _CHOICES[name]))}, not {value!r}")
+    if allowed := _RANGES.get(name):
+        if not isinstance(value, numbers.Integral) or int(value) not in allowed:
+            raise ValueError(f"{name} must be an integer from {allowed[0]} to {allowed[-1]}, not {value!r}")
+        return int(value)
+    # The text "0" would count as true.
+    if isinstance(getattr(Config, name, None), bool):
+        if isinstance(value, str):
+            raise ValueError(f"{name} must be True or False, not {value!r}")
+        return bool(value)
+    return value
 
 
 def _parse(variable: str, text: str, kind: type) -> Any:

@@ -1,5 +1,12 @@
 """The exceptions that Quadrants raises."""
 
+# fmt: off
+__all__ = [
+    "QuadrantsAssertionError", "QuadrantsCompilationError", "QuadrantsDeviceError", "QuadrantsNameError",
+    "QuadrantsRuntimeError", "QuadrantsRuntimeTypeError", "QuadrantsSyntaxError", "QuadrantsTypeError",
+]
+# fmt: on
+
 
 class QuadrantsCompilationError(Exception):
     """A kernel cannot be compiled."""

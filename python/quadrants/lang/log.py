@@ -2,20 +2,22 @@
 
 from quadrants import _core
 
-TRACE, DEBUG, INFO, WARN, ERROR, CRITICAL = _LEVELS = ("trace", "debug", "info", "warn", "error", "critical")
+__all__ = ["CRITICAL", "DEBUG", "ERROR", "INFO", "TRACE", "WARN", "is_logging_effective", "set_logging_level"]
+
+TRACE, DEBUG, INFO, WARN, ERROR, CRITICAL = LEVELS = ("trace", "debug", "info", "warn", "error", "critical")
 
 _level = INFO
 
 
 def _rank(level: str) -> int:
-    if level not in _LEVELS:
-        raise ValueError(f"the log level must be one of {', '.join(_LEVELS)}, not {level!r}")
-    return _LEVELS.index(level)
+    if level not in LEVELS:
+        raise ValueError(f"the log level must be one of {', '.join(LEVELS)}, not {level!r}")
+    return LEVELS.index(level)
 
 
 def set_logging_level(level: str) -> None:
     global _level
-    _level = _LEVELS[_rank(level)]
+    _level = LEVELS[_rank(level)]
     _core.set_log_level(level)
 
 

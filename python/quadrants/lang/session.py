@@ -5,6 +5,7 @@ from __future__ import annotations
 import atexit
 import contextlib
 import os
+import re
 import sys
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -12,10 +13,12 @@ from typing import Any
 from quadrants import _core
 from quadrants._version import VERSION
 from quadrants.lang import log, state
-from quadrants.lang.arch import Arch, cpu
+from quadrants.lang.arch import Arch, arch_from_name, cpu
 from quadrants.lang.config import Config
 from quadrants.lang.exception import QuadrantsRuntimeError
 from quadrants.types.scalars import DataType, f32, f64, i32, i64
+
+__all__ = ["dump_compile_config", "init", "reset", "sync"]
 
 VERSION_TRIPLE = tuple(int(part) for part in VERSION.split("."))
 
@@ -41,10 +44,13 @@ def init(
         _default_type("default_ip", default_ip, {"32": i32, "64": i64}),
     )
     config.apply(options)
-    log.set_logging_level(config.log_level)
+    vars(config).update(print_non_pure=print_non_pure, src_ll_cache=src_ll_cache)
     program = _start(config, gpu)
-    reset()
-    state.program = program
+    # A kernel that another thread calls meanwhile waits, and never finds the process between two programs.
+    with state.lock:
+        reset()
+        log.set_logging_level(config.log_level)
+        state.program = program
     if log.is_logging_effective(log.INFO):
         print(f"[Quadrants] Starting on arch={config.arch.name}")
 
@@ -59,8 +65,8 @@ def _start(config: Config, gpu: _core.Gpu | None) -> state.Program:
     options.dumped_stages = os.environ.get("QD_DUMP", "").split(",")
     if folder := os.environ.get("QD_GPU_DUMP_DIR"):
         options.gpu_dump_folder = folder
-    seed = int(config.random_seed) % 2**64
-    return state.Program(config, _core.Runtime(gpu, config.cpu_max_num_threads, seed, config.debug, options))
+    seed = config.random_seed % 2**64
+    return state.Program(config, gpu, _core.Runtime(gpu, config.cpu_max_num_threads, seed, config.debug, options))
 
 
 @contextlib.contextmanager
@@ -87,13 +93,29 @@ def reset() -> None:
         try:
             program.finish_launches()
         finally:
-            for resource in list(program.resources):
-                resource._release()
+            _release_all(program)
+
+
+def _release_all(program: state.Program) -> None:
+    # Other threads may be adding to the set, which iterating would not survive.
+    while True:
+        try:
+            resource = program.resources.pop()
+        except KeyError:
+            return
+        resource._release()
 
 
 def sync() -> None:
     """Wait for launched kernels, and raise if one has failed. On the CPU, each finishes before its call returns."""
     state.require_program().runtime.synchronize()
+
+
+def dump_compile_config() -> None:
+    """Print each option as `name=value`."""
+    config = state.require_program().config
+    for name in sorted([*vars(config), "default_up"]):
+        print(f"{name}={getattr(config, name)}")
 
 
 @atexit.register
@@ -107,17 +129,20 @@ def _report_last_failure() -> None:
 
 
 def _check_version(required: str) -> None:
-    wanted = tuple(int(part) for part in required.split("."))
+    # What may follow the numbers, as in 1.2.0rc1, does not count.
+    if not isinstance(required, str) or not (found := re.match(r"\d+(\.\d+){1,2}", required)):
+        raise ValueError(f"require_version must be a text such as '{VERSION}', not {required!r}")
+    wanted = tuple(int(part) for part in found[0].split("."))
     if wanted[0] != VERSION_TRIPLE[0] or wanted > VERSION_TRIPLE:
         raise RuntimeError(f"this program requires Quadrants {required}, but this is {VERSION}")
 
 
 def _choose_arch(arch: Arch | Sequence[Arch] | None, enable_fallback: bool) -> tuple[Arch, _core.Gpu | None]:
     if name := os.environ.get("QD_ARCH"):
-        names = {"cpu": cpu, **Arch.__members__}
-        if name not in names:
-            raise ValueError(f"QD_ARCH must be one of {', '.join(names)}, not {name!r}")
-        arch = names[name]
+        try:
+            arch = arch_from_name(name)
+        except ValueError as error:
+            raise ValueError(f"QD_ARCH: {error}") from None
     candidates = arch if isinstance(arch, (list, tuple)) else [cpu if arch is None else arch]
     reasons = []
     for candidate in candidates:
@@ -143,6 +168,4 @@ def _default_type(name: str, given: DataType | None, by_width: dict[str, DataTyp
         return by_width[width or "32"]
     if width:
         log.warn(f"{variable} is overridden by the argument {name} of qd.init")
-    if given not in by_width.values():
-        raise ValueError(f"{name} must be {by_width['32']} or {by_width['64']}, not {given!r}")
     return given

@@ -21,8 +21,9 @@ class Resource(Protocol):
 
 
 class Program:
-    def __init__(self, config: Config, runtime: _core.Runtime) -> None:
+    def __init__(self, config: Config, gpu: _core.Gpu | None, runtime: _core.Runtime) -> None:
         self.config = config
+        self.gpu = gpu
         self.runtime = runtime
         self.resources: weakref.WeakSet[Resource] = weakref.WeakSet()
         self._process = os.getpid()

@@ -1,21 +1,43 @@
-"""The names of the language that are still to come, so that using one says so."""
+"""Upstream's names that are missing here, so that using one says why."""
 
-_NAMES = {
-    "qd": """ad algorithms aot axes BitpackedFields Backend BufferView checkpoint clock_counter clock_freq_hz
-        create_event create_stream dataclass dump_compile_config eig extension f16 FieldsBuilder float16
-        graph i ij ijk ijkl is_extension_enabled j k l linalg make_spd Mesh perf_dispatch profiler
-        real_func ref root solve sparse stream_parallel Struct sym_eig Tensor tensor tools wrap""".split(),
-    "qd.types": "f16 float16 quant sparse_matrix_builder struct".split(),
-    "qd.simt": "subgroup Tile16x16 Tile32x32 warp".split(),
-    "qd.simt.block": """exclusive_add exclusive_max exclusive_min exclusive_scan inclusive_add inclusive_max
-        inclusive_min inclusive_scan radix_rank_match_atomic_or reduce reduce_add reduce_all reduce_all_add
-        reduce_all_max reduce_all_min reduce_max reduce_min sync_all_nonzero sync_any_nonzero
-        sync_count_nonzero""".split(),
-    "container": """dual from_torch get_scalar_field grad has_dual has_grad layout parent snode to_dlpack
-        to_torch""".split(),
+_LATER = "is not implemented yet"
+_SPARSE = "is not available: Quadrants has no sparse, quantised or mesh storage"
+_LINALG = "is not available: Quadrants has no sparse matrices or solvers; SciPy's work on the result of to_numpy()"
+_INTERNAL = "is one of upstream's internals, which has no counterpart here"
+
+_REASONS = {
+    "qd": {
+        _LATER: """ad algorithms aot checkpoint create_event create_stream Event graph graph_do_while GraphStatus
+            perf_dispatch profiler stop_grad Stream stream_parallel tools""",
+        _SPARSE: """activate append BitpackedFields deactivate deactivate_all_snodes get_addr is_active length Mesh
+            mesh_patch_idx MeshInstance no_activate rescale_index sparse""",
+        _LINALG: "linalg sparse_matrix_builder",
+        _INTERNAL: "DeviceCapability experimental Format",
+        "is a deprecated spelling; use qd.graph.parallel or qd.graph.parallel_context": """graph_parallel
+            graph_parallel_context""",
+        "is a deprecated spelling; use @qd.kernel(fastcache=True)": "pure",
+        "is not available: Quadrants draws no windows": "GUI ui",
+    },
+    "qd.types": {
+        _SPARSE: "quant",
+        _LINALG: "sparse_matrix_builder",
+        _INTERNAL: "buffer_view_type BufferViewType compound_types enums ndarray_type primitive_types utils",
+    },
+    "qd.simt": {_LATER: "subgroup Tile16x16 Tile32x32 warp"},
+    "qd.simt.block": {
+        _LATER: """exclusive_add exclusive_max exclusive_min exclusive_scan inclusive_add inclusive_max inclusive_min
+            inclusive_scan radix_rank_match_atomic_or reduce reduce_add reduce_all reduce_all_add reduce_all_max
+            reduce_all_min reduce_max reduce_min sync_all_nonzero sync_any_nonzero sync_count_nonzero"""
+    },
+    "qd.lang": {
+        _INTERNAL: """any_array ast buffer_view common_ops graph_status intrinsics kernel_arguments kernel_checkpoint
+            kernel_impl mesh runtime_ops shell snode source_builder stream struct"""
+    },
+    "container": {_LATER: "dual grad has_dual has_grad"},
 }
 
 
 def missing_attribute(owner: str, name: str) -> AttributeError:
-    state = "is not implemented yet" if name in _NAMES[owner] else "does not exist"
-    return AttributeError(f"{owner}.{name} {state}")
+    owners = (owner, "qd") if owner == "qd.lang" else (owner,)
+    reasons = (reason for each in owners for reason, names in _REASONS[each].items() if name in names.split())
+    return AttributeError(f"{owner}.{name} {next(reasons, 'does not exist')}")

@@ -1,0 +1,3 @@
+"""Names that existing programs import from upstream's native module."""
+
+from quadrants._lib import core as core
