@@ -14,7 +14,10 @@ def eig(A: Any, dt: Any = None) -> tuple[Any, Any]:
     imaginary part of each component in turn. A defective matrix has the same direction in both.
     """
     dt, work = check("eig", (2,), dt, A)
-    rows = rows_of(ops.cast(A, work))
+    A = ops.cast(A, work)
+    # Scaling a small matrix up saves digits. Scaling a large one down could lose its smallest entries.
+    size = ops.min(scale_of([ops.abs(A).max()], work), 1)
+    rows = rows_of(A * reciprocal(size))
     (a, b), (c, d) = rows
     half = ops.cast(0.5, work)
     mean, h = a * half + d * half, a * half - d * half
@@ -44,7 +47,7 @@ def eig(A: Any, dt: Any = None) -> tuple[Any, Any]:
     is_complex = discriminant < 0
     values = ops.select(is_complex, Matrix([[mean, root], [mean, -root]]), real_values)
     vectors = ops.select(is_complex, Matrix([[x, x], [y, -y], [w, w], [0, 0]]), real_vectors)
-    return ops.cast(values, dt), ops.cast(vectors, dt)
+    return ops.cast(values * size, dt), ops.cast(vectors, dt)
 
 
 def _unit(components: list[Any], if_zero: list[int], dt: Any) -> Any:

@@ -18,7 +18,8 @@ _IGNORED: dict[str, Any] = {
         """advanced_optimization cfg_optimization real_matrix_scalarize make_thread_local make_block_local
         demote_dense_struct_fors cache_loop_invariant_global_vars offline_cache verbose make_mesh_block_local
         mesh_localize_to_end_mapping optimize_mesh_reordered_mapping demote_no_access_mesh_fors
-        quant_opt_store_fusion quant_opt_atomic_demotion detect_read_only make_cpu_multithreading_loop src_ll_cache""".split(),
+        quant_opt_store_fusion quant_opt_atomic_demotion detect_read_only make_cpu_multithreading_loop
+        src_ll_cache""".split(),
         True,
     ),
     **dict.fromkeys(

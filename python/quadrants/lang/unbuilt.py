@@ -33,7 +33,6 @@ _REASONS = {
         _INTERNAL: """any_array ast buffer_view common_ops graph_status intrinsics kernel_arguments kernel_checkpoint
             kernel_impl mesh runtime_ops shell snode source_builder stream struct"""
     },
-    "container": {_LATER: "dual grad has_dual has_grad"},
 }
 
 
