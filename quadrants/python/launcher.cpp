@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "quadrants/python/plan.h"
+#include "quadrants/runtime/threads.h"
 
 // This needs Python.h first.
 #include <structmember.h>
@@ -82,13 +83,23 @@ PyObject* call(PyObject* object, PyObject* const* arguments, size_t flagged_coun
   }
 }
 
+// A thread with a small stack traces and launches on a larger one.
+PyObject* call_with_enough_stack(PyObject* object, PyObject* const* arguments, size_t count, PyObject* keywords) {
+  try {
+    return runtime::with_enough_stack([&] { return call(object, arguments, count, keywords); });
+  } catch (...) {
+    set_python_error();
+    return nullptr;
+  }
+}
+
 PyObject* create(PyTypeObject* type, PyObject* /*args*/, PyObject* /*kwargs*/) {
   PyObject* object = type->tp_alloc(type, 0);
   if (!object) return nullptr;
   // Before Python 3.12, a subclass does not inherit this flag.
   if (type->tp_call == PyVectorcall_Call) type->tp_flags |= Py_TPFLAGS_HAVE_VECTORCALL;
   Launcher& self = launcher_of(object);
-  self.vectorcall = call;
+  self.vectorcall = call_with_enough_stack;
   self.names = PyTuple_New(0);
   self.defaults = PyTuple_New(0);
   std::construct_at(&self.entries);

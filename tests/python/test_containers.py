@@ -151,11 +151,11 @@ def test_view_outlives_its_container_and_a_reset(make):
 
 @both
 def test_elements_cannot_be_touched_after_a_reset(make, qd_arch):
-    old = make(int, 2)
+    held = [old := make(int, 2)]
 
     @qd.kernel
     def first(touch: qd.template()) -> int:
-        return old[0] if qd.static(touch) else 3
+        return held[0][0] if qd.static(touch) else 3
 
     assert first(True) == 0
     qd.init(qd_arch)
@@ -164,7 +164,7 @@ def test_elements_cannot_be_touched_after_a_reset(make, qd_arch):
             touch()
     assert first(False) == 3
     assert (old.shape, old.dtype) == ((None, None) if make is qd.ndarray else ((2,), qd.i32))
-    old = make(int, 2)
+    held[0] = old = make(int, 2)
     old[0] = 4
     assert first(True) == 4
 

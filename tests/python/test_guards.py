@@ -458,11 +458,11 @@ def test_equal_template_values_of_other_types_are_told_apart(hold):
 
     @qd.kernel
     def bare(value: qd.template()) -> int:
-        return position(value)
+        return qd.static(position(value))
 
     @qd.kernel
     def held(holder: qd.template()) -> int:
-        return position(holder.value)
+        return qd.static(position(holder.value))
 
     with warnings.catch_warnings():
         warnings.simplefilter("error")

@@ -217,3 +217,42 @@ def test_bad_definitions_are_refused():
 
     with pytest.raises(qd.QuadrantsSyntaxError, match="'a'"):
         qd.types.struct(a=str)
+
+
+@pytest.mark.parametrize("layout", list(qd.Layout))
+def test_elements_of_fields(layout):
+    balls, scenes = Ball.field(3, layout=layout), Scene.field(shape=(2, 2), layout=layout)
+
+    @qd.func
+    def hit(ball: qd.template()):
+        ball.hits += 1
+
+    @qd.kernel
+    def run():
+        for i in balls:
+            balls[i] = Ball(i, 1)
+            if i > 0:
+                hit(balls[i])
+            balls[i].grow(i)
+            balls.centre[i].z = 7
+        balls[0], balls[1] = balls[1], balls[0]
+        for index in qd.grouped(scenes):
+            scenes[index].ball = balls[index.sum()]
+            qd.atomic_add(scenes[0, 0].count, scenes[index].ball.hits)
+
+    run()
+    assert scenes[0, 0].to_dict() == {"ball": {"centre": [1, 1, 7], "radius": 2, "hits": 1}, "open": 0, "count": 2}
+    assert scenes[1, 1].ball.diameter() == 6
+
+
+def test_only_touched_members_are_passed():
+    wide = qd.Struct.field({f"m{k}": qd.f32 for k in range(50)}, shape=4, layout=qd.Layout.SOA)
+
+    @qd.kernel
+    def run():
+        for i in range(4):
+            wide[i].m7 = wide[i].m9 + 1
+
+    run()
+    assert wide[3].m7 == 1
+    assert "m9" in (text := qd.compile(run).ir) and "m8" not in text

@@ -13,7 +13,7 @@ from quadrants import _core
 from quadrants.lang import state
 from quadrants.lang.exception import QuadrantsCompilationError, QuadrantsSyntaxError, QuadrantsTypeError
 from quadrants.lang.operand import Operand
-from quadrants.types.scalars import BY_CODE, DataType, resolve
+from quadrants.types.scalars import BY_CODE, DataType, is_real, is_real_number, resolve
 
 operator_named = functools.cache(_core.Operator)
 
@@ -71,8 +71,12 @@ class Expr(Operand):
 
     def __getitem__(self, key: Any) -> Expr:
         keys = key if isinstance(key, (tuple, list)) else (key,)
+        if any(type(index) is int and index < 0 for index in keys):
+            raise QuadrantsSyntaxError("negative indices do not count from the end inside a kernel")
         if slice not in map(type, keys):
             return Expr(state.builder().component(self.node, [native(index) for index in keys]))
+        if any(isinstance(k, slice) and has_runtime_value((k.start, k.stop, k.step)) for k in keys):
+            raise QuadrantsCompilationError("the bounds of a slice must be known while compiling")
         shape = self.get_shape()
         if len(keys) != len(shape):
             raise QuadrantsSyntaxError(f"a slice of a value of shape {shape} needs {len(shape)} indices")
@@ -94,7 +98,13 @@ class Expr(Operand):
             "inside a kernel, use functions such as qd.sqrt and qd.round instead of Python's and NumPy's"
         )
 
-    __bool__ = __index__ = __float__ = __round__ = __array__ = _not_static
+    def __index__(self) -> NoReturn:
+        raise QuadrantsTypeError(
+            "this integer is known only at run time, but it is needed while compiling; "
+            "`n = 4` makes a run-time variable, and `n = qd.static(4)` a constant"
+        )
+
+    __bool__ = __float__ = __round__ = __array__ = _not_static
 
     def __repr__(self) -> str:
         return f"<run-time {self.dtype}{list(self.get_shape()) or ''}>"
@@ -107,10 +117,10 @@ def native(value: Any) -> Any:
         return value.node
     if kind is int or kind is float or kind is bool:
         return value
-    if isinstance(value, (np.number, np.bool_)):
-        return native(value.item())
-    if isinstance(value, (int, float)):
-        return float(value) if isinstance(value, float) else int(value)
+    if is_real_number(value):
+        return float(value)
+    if isinstance(value, (int, np.integer, np.bool_)):
+        return bool(value) if kind is np.bool_ else int(value)
     if isinstance(value, (Operand, np.ndarray)):
         return native(value.tolist())
     if isinstance(value, (list, tuple)):
@@ -175,7 +185,7 @@ def converted_for(place: _core.Place, value: Any) -> Any:
 
 
 def _is_real(code: int) -> bool:
-    return _core.TYPES[code][0] == "f"
+    return is_real(BY_CODE[code])
 
 
 def store(target: Any, value: Any) -> None:

@@ -50,10 +50,12 @@ def pyfunc(function: Callable[..., Any]) -> Any:
 
 
 def data_oriented(cls: type | None = None, *, template_primitives: bool = True) -> Any:
-    """Let a class have kernels as methods. They are compiled for each instance."""
-    if not template_primitives:
-        raise NotImplementedError("template_primitives=False is not implemented yet")
+    """Let a class have kernels as methods. They are compiled for each instance.
+
+    Without `template_primitives`, the numbers among an instance's attributes are passed at each launch.
+    """
     if cls is None:
-        return data_oriented
+        return functools.partial(data_oriented, template_primitives=template_primitives)
     cls._data_oriented = True  # type: ignore[attr-defined]
+    cls._template_primitives = template_primitives  # type: ignore[attr-defined]
     return cls

@@ -13,7 +13,8 @@ from quadrants import _core
 from quadrants.lang import state
 from quadrants.lang.exception import QuadrantsSyntaxError
 from quadrants.tracer.captures import Step
-from quadrants.tracer.entry import Specialization, check_signature, trace_kernel
+from quadrants.tracer.entry import Specialization, trace_kernel
+from quadrants.tracer.parameters import check_signature
 from quadrants.tracer.source import Source
 
 # Specialisations that differ only in captured values, and in all. Past these, the oldest is dropped.

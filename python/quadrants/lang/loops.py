@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from quadrants.lang import matrix, state
-from quadrants.lang.exception import QuadrantsSyntaxError, QuadrantsTypeError
+from quadrants.lang.exception import QuadrantsCompilationError, QuadrantsSyntaxError, QuadrantsTypeError
 from quadrants.lang.expr import Expr
 from quadrants.lang.operand import Operand
 from quadrants.types.scalars import is_integral
@@ -86,7 +86,9 @@ def loop_config(
     """Configure the next run-time `for`. On the CPU, only making it serial has an effect."""
     trace = state.require_trace("qd.loop_config")
     earlier = trace.next_loop
+    if block_dim is not None and (block_dim := operator.index(block_dim)) & (block_dim - 1) and block_dim % 32:
+        raise QuadrantsCompilationError(f"block_dim must be a power of two or a multiple of 32, not {block_dim}")
     trace.next_loop = LoopConfig(
         earlier.is_serial or bool(serialize or parallelize == 1),
-        earlier.block_dim if block_dim is None else operator.index(block_dim),
+        earlier.block_dim if block_dim is None else block_dim,
     )

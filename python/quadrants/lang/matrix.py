@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+import operator
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -14,17 +15,17 @@ from quadrants.lang.exception import QuadrantsCompilationError, QuadrantsTypeErr
 from quadrants.lang.expr import Expr
 from quadrants.lang.operand import Operand
 from quadrants.types.matrices import MatrixType
-from quadrants.types.scalars import resolve
+from quadrants.types.scalars import holds_floats, resolve
 
 
 class Matrix(Operand):
     __slots__ = ("entries",)
     entries: np.ndarray
 
-    def __new__(cls, rows: Any, dt: Any = None) -> Any:
-        if not isinstance(rows, Iterable):
-            raise QuadrantsTypeError(f"{cls.__name__} needs a list of entries or rows, not {type(rows).__name__}")
-        return build(*expr.shape_and_entries(list(rows)), dt)
+    def __new__(cls, arr: Any, dt: Any = None) -> Any:
+        if not isinstance(arr, Iterable):
+            raise QuadrantsTypeError(f"{cls.__name__} needs a list of entries or rows, not {type(arr).__name__}")
+        return build(*expr.shape_and_entries(list(arr)), dt)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return from_numpy, (self.entries.copy(),)
@@ -61,7 +62,7 @@ class Matrix(Operand):
     def __setitem__(self, key: Any, value: Any) -> None:
         state.require_host("changing a host vector or matrix")
         # A vector that was written with whole numbers must not truncate what is stored in it later.
-        if self.entries.base is None and self.entries.dtype == np.int64 and np.asarray(value).dtype.kind == "f":
+        if self.entries.base is None and self.entries.dtype == np.int64 and holds_floats(np.asarray(value).dtype):
             self.entries = self.entries.astype(np.float64)
         self.entries[numpy_index(key)] = value
 
@@ -85,20 +86,24 @@ class Matrix(Operand):
 
     @staticmethod
     def zero(dt: Any, n: int, m: int | None = None) -> Any:
+        state.require_trace("zero")
         return _filled(0, dt, n, m)
 
     @staticmethod
     def one(dt: Any, n: int, m: int | None = None) -> Any:
+        state.require_trace("one")
         return _filled(1, dt, n, m)
 
     @staticmethod
     def unit(n: int, i: Any, dt: Any = None) -> Any:
+        state.require_trace("unit")
         if not isinstance(i, Expr) and not 0 <= i < n:
             raise QuadrantsCompilationError(f"a vector of {n} has no axis {i}")
         return build((n,), [i == k for k in range(n)], int if dt is None else dt)
 
     @staticmethod
     def identity(dt: Any, n: int) -> Any:
+        state.require_trace("identity")
         return build((n, n), [int(i == j) for i in range(n) for j in range(n)], dt)
 
     @staticmethod
@@ -148,7 +153,7 @@ def numpy_index(key: Any) -> Any:
 
 
 def _filled(value: int, dt: Any, n: int, m: int | None) -> Any:
-    shape = (n,) if m is None else (n, m)
+    shape = tuple(map(operator.index, (n,) if m is None else (n, m)))
     if math.prod(shape) > 2**20:
         raise QuadrantsCompilationError(f"a vector or matrix of shape {shape} is too large; use a field")
     return build(shape, [value] * math.prod(shape), dt)
@@ -176,7 +181,7 @@ def build(shape: tuple[int, ...], entries: Sequence[Any], dtype: Any = None) -> 
     if state.thread.trace is not None:
         return expr.assemble(shape, entries, dtype)
     array = np.array(entries)
-    if array.dtype.kind not in "biuf" or array.size != math.prod(shape):
+    if not (array.dtype.kind in "biu" or holds_floats(array.dtype)) or array.size != math.prod(shape):
         raise QuadrantsTypeError(f"a value of shape {shape} needs {math.prod(shape)} numbers, not {entries!r}")
     if dtype is not None:
         # `float` is not rounded here: the default may change before a kernel reads the value.

@@ -6,7 +6,7 @@ import functools
 import inspect
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -147,6 +147,11 @@ class TracedStruct(Struct, RunTimeValue):
         """Return the value as it is now."""
         return mapped(self, lambda _, member: member.read())
 
+    def __eq__(self, other: object) -> NoReturn:
+        raise QuadrantsTypeError("structs cannot be compared; compare their members")
+
+    __hash__ = object.__hash__
+
     def __repr__(self) -> str:
         return f"<run-time struct of {', '.join(self._member_names)}>"
 
@@ -274,7 +279,9 @@ def dataclass(cls: type) -> StructType:
     attributes: dict[str, Any] = {}
     around = sys._getframe(1).f_locals
     for base in reversed(cls.__mro__[:-1]):
-        members |= {name: _evaluated(base, kind, around) for name, kind in inspect.get_annotations(base).items()}
+        members |= {
+            name: evaluated_annotation(base, kind, around) for name, kind in inspect.get_annotations(base).items()
+        }
         attributes |= vars(base)
     if defaults := members.keys() & attributes.keys():
         raise QuadrantsSyntaxError(
@@ -291,7 +298,7 @@ def dataclass(cls: type) -> StructType:
     return StructType(members, methods, cls.__name__)
 
 
-def _evaluated(cls: type, annotation: Any, local_names: Mapping[str, Any]) -> Any:
+def evaluated_annotation(cls: type, annotation: Any, local_names: Mapping[str, Any]) -> Any:
     module = sys.modules.get(cls.__module__)
     while isinstance(annotation, str):
         annotation = eval(annotation, vars(module) if module else {}, local_names)

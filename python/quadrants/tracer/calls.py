@@ -3,33 +3,27 @@
 from __future__ import annotations
 
 import ast
-import functools
 import types
-import typing
-from collections.abc import Callable, Mapping, Sequence
+import warnings
+from collections.abc import Callable
 from typing import Any
 
 from quadrants import _core
 from quadrants.lang import atomics, expr, ops, structs
-from quadrants.lang.exception import QuadrantsCompilationError, QuadrantsSyntaxError, QuadrantsTypeError
-from quadrants.lang.expr import Expr
+from quadrants.lang.exception import QuadrantsCompilationError, QuadrantsSyntaxError
 from quadrants.lang.function import Function
 from quadrants.lang.operand import Operand
-from quadrants.storage.containers import Ndarray
 from quadrants.tracer import text
-from quadrants.tracer.arrays import TracedArray
-from quadrants.tracer.captures import is_plain
-from quadrants.tracer.choices import merge
-from quadrants.tracer.expressions import attribute, expand
-from quadrants.tracer.frame import NUMERIC, Flow, Frame, handles
-from quadrants.types.annotations import NDArray, Ref, Template
-from quadrants.types.matrices import MatrixType
-from quadrants.types.scalars import is_scalar_type, resolve
-from quadrants.types.structs import StructType
+from quadrants.tracer.attributes import attribute
+from quadrants.tracer.expressions import expand
+from quadrants.tracer.frame import Frame, handles
+from quadrants.tracer.inlining import inline, is_by_reference
 
 
 def _extreme(function: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda *operands: function(*(operands[0] if len(operands) == 1 else operands))
+    return lambda *operands: function(
+        *(operands[0] if len(operands) == 1 and getattr(operands[0], "ndim", 1) else operands)
+    )
 
 
 # What Python's builtins mean when they are given a run-time value or a vector.
@@ -66,6 +60,8 @@ def _call(frame: Frame, node: ast.Call) -> Any:
         return _call_select(frame, node)
     if (callee is len or callee is getattr or callee is hasattr) and _is_positional(node):
         return _call_inspector(frame, callee, frame.visit(node.args[0]), *expand(frame, node.args[1:]))
+    if callee is super and not node.args:
+        return super(frame.look_up("__class__"), frame.scopes[0][frame.source.names[0]])
     frame.trace.captures.whole(callee)
     if type(callee) is types.FunctionType and callee in atomics.TAKE_A_PLACE and node.args:
         args = [frame.visit(node.args[0]), *expand(frame, node.args[1:])]
@@ -84,7 +80,23 @@ def _call(frame: Frame, node: ast.Call) -> Any:
             return float(callee(*args, **kwargs))
         elif callee is str and len(args) == 1 and expr.has_runtime_value(args):
             return text.Text(text.pieces_of(args[0]))
-    return callee(*args, **kwargs)
+    result = callee(*args, **kwargs)
+    _warn_if_foreign(frame, node, callee)
+    return frame.trace.unwrap(result)
+
+
+def _warn_if_foreign(frame: Frame, node: ast.Call, callee: Any) -> None:
+    """Python's builtins are left out, since no one mistakes them for funcs."""
+    trace = frame.trace
+    if trace.in_static or trace.in_dead_code or frame.source.is_library:
+        return
+    home = getattr(callee, "__module__", None) or type(callee).__module__
+    if home.partition(".")[0] not in ("quadrants", "builtins"):
+        message = (
+            f"{ast.unparse(node.func)} is not a func, so Python runs it once, while compiling; "
+            "make it a @qd.func, or say that this is meant with qd.static(...)"
+        )
+        warnings.warn_explicit(message, SyntaxWarning, frame.source.file, node.lineno)
 
 
 def _is_positional(node: ast.Call) -> bool:
@@ -120,7 +132,10 @@ def _call_static(frame: Frame, node: ast.Call) -> Any:
     outer, frame.trace.in_static = frame.trace.in_static, True
     try:
         if len(node.args) == 1 and _is_positional(node):
-            return ops.static(frame.trace.pass_on(frame.visit(node.args[0])))
+            value = frame.trace.pass_on(frame.visit(node.args[0]))
+            if isinstance(value, expr.RunTimeValue):
+                raise QuadrantsCompilationError("qd.static needs a value that is known while compiling, not a struct")
+            return ops.static(value)
         return ops.static(*expand(frame, node.args))
     finally:
         frame.trace.in_static = outer
@@ -138,110 +153,18 @@ def _call_select(frame: Frame, node: ast.Call) -> Any:
     return ops.select(condition, *arms)
 
 
-def _is_by_reference(function: Function, name: str, value: Any) -> bool:
-    source = function.source
-    if isinstance(source.annotations.get(name), (Template, Ref)):
-        return True
-    return function.takes_self and isinstance(value, structs.Struct) and name == source.names[0]
-
-
 def _call_func(frame: Frame, node: ast.Call, function: Function, args: list[Any]) -> Any:
-    source = function.source
+    names = function.source.names
 
-    def evaluate(name: str | None, argument: ast.expr) -> Any:
+    def evaluate(name: str, argument: ast.expr) -> Any:
         value = frame.visit(argument)
-        by_reference = isinstance(value, Ndarray) or _is_by_reference(function, name or "", value)
-        return value if by_reference else frame.trace.pass_on(value)
+        return value if is_by_reference(function, name, value) else frame.trace.pass_on(value)
 
     for argument in node.args:
         if isinstance(argument, ast.Starred):
             args += frame.value(argument.value)
         else:
-            args.append(evaluate(source.names[len(args)] if len(args) < len(source.names) else None, argument))
+            args.append(evaluate(names[len(args)] if len(args) < len(names) else "", argument))
     kwargs = _keywords(frame, node, evaluate)
     frame.locate(node.lineno)
     return inline(frame, function, args, kwargs)
-
-
-def _parameter(caller: Frame, function: Function, name: str, value: Any) -> Any:
-    """Return what the parameter `name` stands for in the body."""
-    if _is_by_reference(function, name, value):
-        return value
-    annotation, owner = function.source.annotations.get(name), function.source.name
-    if annotation is NDArray or isinstance(annotation, NDArray):
-        if not isinstance(value, (TracedArray, Ndarray)):
-            raise QuadrantsTypeError(f"'{name}' of {owner} needs an ndarray, not {type(value).__name__}")
-        return value
-    value = caller.trace.pass_on(value)
-    if is_scalar_type(annotation):
-        value = ops.cast(value, annotation)
-    elif isinstance(annotation, MatrixType):
-        value = expr.to_expr(value)
-        if not annotation.admits(value.get_shape()):
-            raise QuadrantsSyntaxError(
-                f"'{name}' of {owner} needs a {annotation}, not a value of shape {value.get_shape()}"
-            )
-    elif isinstance(annotation, StructType) and not isinstance(value, structs.Struct):
-        raise QuadrantsSyntaxError(f"'{name}' of {owner} needs a {annotation}, not {value!r}")
-    return caller.copy_in(name, value)
-
-
-def result_annotations(annotation: Any) -> Sequence[Any] | None:
-    """Return the parts of an annotation for several results, or None if it is for one."""
-    if isinstance(annotation, (tuple, list)):
-        return annotation
-    return typing.get_args(annotation) if typing.get_origin(annotation) is tuple else None
-
-
-def _cast_result(value: Any, annotation: Any) -> Any:
-    if is_scalar_type(annotation) and isinstance(value, NUMERIC):
-        return ops.cast(value, resolve(annotation))
-    parts = result_annotations(annotation)
-    if parts and isinstance(value, (tuple, list)) and len(parts) == len(value):
-        return tuple(map(_cast_result, value, parts))
-    return value
-
-
-def inline(caller: Frame, function: Function, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-    if function.call_convention is not None:
-        return function.call_convention(caller, args, kwargs)
-    trace, source = caller.trace, function.source
-    if function.requires_top_level and trace.builder.depth > 0:
-        raise QuadrantsSyntaxError(f"{source.name} cannot be called inside a run-time branch or loop")
-    if len(args) + len(kwargs) < len(source.names) and not is_plain(source.function.__defaults__):
-        # This gives mutable defaults their steps, so that what is read from them is guarded.
-        trace.captures.whole(
-            trace.captures.attribute(trace.captures.attribute(function, "__wrapped__"), "__defaults__")
-        )
-    arguments = zip(source.names, source.bind(args, kwargs), strict=True)
-    return inline_body(caller, function, {name: _parameter(caller, function, name, value) for name, value in arguments})
-
-
-def inline_body(caller: Frame, function: Function, parameters: dict[str, Any]) -> Any:
-    """Trace the body of `function` in a new frame, whose outermost scope is `parameters`, and return its result."""
-    trace, source = caller.trace, function.source
-    frame = Frame(trace, source, function)
-    frame.scopes[0] = parameters
-    body, annotation = source.tree.body, source.annotations.get("return")
-
-    in_static, trace.in_static = trace.in_static, False
-    trace.frames.append(frame)
-    trace.builder.begin_call()
-    flow = frame.block(body)
-    trace.builder.end()
-    trace.frames.pop()
-    trace.in_static = in_static
-    caller.locate(caller.line)
-
-    if annotation is not None and not frame.returns:
-        raise QuadrantsSyntaxError(f"{source.name} has a return type, but returns nothing")
-    if flow is not Flow.LEFT and any(value is not None for _, value in frame.returns):
-        raise QuadrantsCompilationError(f"{source.name} returns a value on some paths, but not on all")
-    results = [(flag, _cast_result(trace.read(value), annotation)) for flag, value in frame.returns]
-    last = results.pop()[1] if results else None
-    return functools.reduce(
-        lambda later, site: merge(typing.cast(Expr, site[0]), site[1], later), reversed(results), last
-    )
-
-
-Frame.inline = inline

@@ -13,20 +13,28 @@ import numpy as np
 
 from quadrants._core import Source, Test
 from quadrants.lang.exception import QuadrantsCompilationError
-from quadrants.lang.expr import has_runtime_value
+from quadrants.lang.expr import Expr, has_runtime_value
 from quadrants.lang.matrix import Matrix
 from quadrants.lang.operand import Operand
 from quadrants.lang.structs import Struct
+from quadrants.storage.buffer_view import BufferView
 from quadrants.storage.containers import Field, Ndarray
+from quadrants.storage.struct_fields import StructField
+from quadrants.storage.tensors import Tensor
 from quadrants.types.matrices import MatrixType
 
 # A launch keeps a word on the stack for each step.
 MAX_STEPS = 250_000
 
 _PLAIN = (int, float, complex, np.generic, str, bytes, range, type(None), enum.Enum)
+# What is in these is passed at each launch.
+_ARRAYS = (Ndarray, Tensor, BufferView)
 # Nobody rebinds the attributes of these.
-_STABLE_MODULES = ("quadrants", "numpy", "math")
-_FIELD_ATTRIBUTES = ("shape", "dtype", "n", "m", "ndim", "element_shape", "fill")
+_STABLE_MODULES = ("quadrants", "numpy", "ml_dtypes", "math")
+_FIELD_ATTRIBUTES = frozenset(
+    """shape dtype n m ndim element_shape fill grad dual layout snode parent get_scalar_field get_member_field keys
+    methods has_grad has_dual""".split()
+)
 
 
 @dataclasses.dataclass(slots=True)
@@ -69,7 +77,7 @@ def is_record(value: Any) -> bool:
 
 def _is_structural(value: Any) -> bool:
     """Whether only what is in `value` counts. Such a value is not kept, so neither is what it refers to."""
-    is_collection = type(value) in (list, dict, set) or isinstance(value, (tuple, np.ndarray, Matrix, Ndarray, Struct))
+    is_collection = type(value) in (list, dict, set) or isinstance(value, (tuple, np.ndarray, Matrix, Struct, *_ARRAYS))
     return is_collection or isinstance(value, types.MethodType) or is_record(value)
 
 
@@ -88,7 +96,7 @@ def _parts(value: Any) -> list[str]:
 
 def _is_stable(base: Any, name: str) -> bool:
     if isinstance(base, Field):
-        return name in _FIELD_ATTRIBUTES
+        return name in _FIELD_ATTRIBUTES or (isinstance(base, StructField) and name in base._members)
     home = base.__name__ if isinstance(base, types.ModuleType) else base.__module__ if isinstance(base, type) else ""
     return home.partition(".")[0] in _STABLE_MODULES and name != "cfg"
 
@@ -100,6 +108,11 @@ class Captures:
         # The objects are kept, so that their ids stay unique.
         self._step_of: dict[int, tuple[int, Any]] = {}
         self._whole: set[int] = set()
+        # These go by the ids of captured objects.
+        self.resolved: dict[tuple[int, str], Any] = {}  # attributes that are the same wherever the kernel reads them
+        self.is_only_a_variable: dict[int, bool] = {}  # for ndarrays: reached only as a global or closure variable
+        self.passing_numbers: set[int] = set()  # objects inside one that has `template_primitives=False`
+        self.passed_numbers: dict[tuple[int, str], Expr] = {}
 
     def add(self, step: Step) -> int:
         if len(self.steps) == MAX_STEPS:
@@ -134,7 +147,10 @@ class Captures:
         else:
             step.test, step.expected = Test.EQUAL if _compares_by_value(value) else Test.IDENTICAL, value
         self._step_of.setdefault(id(value), (self.add(step), value))
-        if isinstance(value, types.MethodType):
+        if isinstance(value, Ndarray):
+            is_variable = step.source in (Source.GLOBAL, Source.CELL)
+            self.is_only_a_variable[id(value)] = is_variable and self.is_only_a_variable.get(id(value), True)
+        elif isinstance(value, types.MethodType):
             self.attribute(value, "__func__")
             self.attribute(value, "__self__")
         return value
@@ -216,7 +232,7 @@ class Captures:
 
     def whole(self, value: Any) -> None:
         """Guard all of a mutable value, which the trace is about to use as a whole."""
-        if (parent := self.step_of(value)) is None or parent in self._whole or isinstance(value, Ndarray):
+        if (parent := self.step_of(value)) is None or parent in self._whole or isinstance(value, _ARRAYS):
             return
         self._whole.add(parent)
         if isinstance(value, (np.ndarray, set)):

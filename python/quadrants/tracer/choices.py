@@ -5,11 +5,12 @@ from __future__ import annotations
 import ast
 import contextlib
 import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
 from quadrants.lang import expr, matrix, structs
-from quadrants.lang.exception import QuadrantsTypeError
+from quadrants.lang.exception import QuadrantsSyntaxError, QuadrantsTypeError
 from quadrants.lang.expr import Expr
 from quadrants.lang.operand import Operand
 from quadrants.tracer.arrays import TracedArray
@@ -86,6 +87,8 @@ def _bool_op(frame: Frame, node: ast.BoolOp) -> Any:
 
 def _identity(frame: Frame, op: ast.cmpop, left: Any, right: Any) -> bool:
     """`is` and `is not` depend on which objects they are given, and not on what is in them."""
+    if (isinstance(left, Expr) and right is not None) or (isinstance(right, Expr) and left is not None):
+        raise QuadrantsSyntaxError("`is` cannot compare values that are known only at run time; use ==")
     frame.trace.captures.distinct(left, right)
     if isinstance(left, TracedArray) or isinstance(right, TracedArray):
         left, right = frame.trace.read(left), frame.trace.read(right)
@@ -113,7 +116,9 @@ def _type_only(frame: Frame, node: ast.expr) -> Any:
     value = None
     with contextlib.suppress(TraceError), frame.dead_code():
         value = frame.value(node)
-    return expr.assemble((), [0], value.dtype) if isinstance(value, Expr) else value
+    if not isinstance(value, Expr):
+        return value
+    return expr.assemble(value.get_shape(), [0] * math.prod(value.get_shape()), value.dtype)
 
 
 @handles(ast.IfExp)
@@ -129,6 +134,8 @@ def _conditional(frame: Frame, node: ast.IfExp) -> Any:
         return result
     # The arms promote even under a static condition: `0 if first else x[i]` is a float.
     unchosen = _type_only(frame, other)
+    if isinstance(unchosen, Expr) and isinstance(result, Operand) and result.get_shape():
+        unchosen = expr.assemble((), [0], unchosen.dtype)  # Its shape may differ, and then does not count.
     if isinstance(unchosen, (Expr, int, float)) and expr.has_runtime_value((result, unchosen)):
         return expr.apply("select", (True, result, unchosen))
     return float(result) if isinstance(unchosen, float) and isinstance(result, int) else result

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 
-from quadrants.lang.exception import QuadrantsCompilationError, QuadrantsRuntimeError
+from quadrants.lang.exception import QuadrantsCompilationError, QuadrantsRuntimeError, QuadrantsTypeError
 from quadrants.tracer.source import Source
 
 _MAX_QUOTES = 20
@@ -30,7 +30,8 @@ class TraceError(Exception):
                 "calls or expressions nest too deeply; recursion must end statically",
             )
         else:
-            kind, text = QuadrantsCompilationError, f"{type(cause).__name__}: {cause}"
+            kind = QuadrantsTypeError if isinstance(cause, TypeError) else QuadrantsCompilationError
+            text = f"{type(cause).__name__}: {cause}"
         return kind("\n" + "".join(quotes) + text)
 
 

@@ -13,9 +13,9 @@ from quadrants.lang import expr, matrix
 from quadrants.lang.exception import QuadrantsCompilationError, QuadrantsSyntaxError, QuadrantsTypeError
 from quadrants.lang.expr import Expr
 from quadrants.lang.function import Function
-from quadrants.lang.operand import Operand, swizzle
+from quadrants.lang.operand import Operand
 from quadrants.lang.structs import Struct
-from quadrants.storage.containers import Container, Ndarray
+from quadrants.storage.containers import Container
 from quadrants.tracer import errors, structs, text
 from quadrants.tracer.arrays import TracedArray
 from quadrants.tracer.frame import NUMERIC, Frame, handles
@@ -43,8 +43,6 @@ BINARY: dict[type, tuple[Callable[[Any, Any], Any], str]] = {
     ast.GtE: (operator.ge, "ge"),
 }
 _UNARY: dict[type, Callable[[Any], Any]] = {ast.USub: operator.neg, ast.UAdd: operator.pos, ast.Invert: operator.invert}
-_METADATA = ("shape", "ndim", "dtype", "size")
-_SHAPE_ONLY = ("fill", "n", "m", "ndim", "dtype", "get_shape")
 
 
 def binary(op: ast.AST, left: Any, right: Any) -> Any:
@@ -69,7 +67,8 @@ def _constant(frame: Frame, node: ast.Constant) -> Any:
 
 @handles(ast.Name)
 def _name(frame: Frame, node: ast.Name) -> Any:
-    return frame.look_up(node.id)
+    value = frame.look_up(node.id)
+    return value if type(value) is Expr else frame.trace.unwrap(value)
 
 
 @handles(ast.BinOp)
@@ -124,10 +123,7 @@ def _dict(frame: Frame, node: ast.Dict) -> Any:
 
 @handles(ast.Slice)
 def _slice(frame: Frame, node: ast.Slice) -> Any:
-    parts = [None if part is None else frame.value(part) for part in (node.lower, node.upper, node.step)]
-    if expr.has_runtime_value(parts):
-        raise QuadrantsCompilationError("the bounds of a slice must be known while compiling")
-    return slice(*parts)
+    return slice(*[None if part is None else frame.value(part) for part in (node.lower, node.upper, node.step)])
 
 
 def _static_key(key: Any) -> Any:
@@ -139,52 +135,32 @@ def _static_key(key: Any) -> Any:
     return key
 
 
+def array_of(frame: Frame, container: Container) -> TracedArray:
+    """Return a captured container whose elements the kernel is about to use."""
+    if frame.trace.captures.is_only_a_variable.get(id(container)) and container._storage is not None:
+        raise QuadrantsCompilationError(
+            "a kernel cannot use the elements of a global ndarray; "
+            "pass it as an argument or an attribute of one, or use a field"
+        )
+    return frame.trace.array(container)
+
+
 def index(frame: Frame, base: Any, key: Any) -> Any:
     if isinstance(base, (Expr, TracedArray, structs.UnpackedVector)):
         return base[key]
-    if structs.is_struct_field(base):
-        return structs.element(frame.trace, base, key)
     if isinstance(base, Struct):
         if not isinstance(key, str):
             raise QuadrantsTypeError("a struct is indexed by the name of a member")
         return structs.member(frame.trace, base, key)
     if isinstance(base, Container):
-        return frame.trace.array(base)[key]
+        return array_of(frame, base)[key]
     if isinstance(base, Operand):
         return frame.trace.read(base)[key]
     if isinstance(getattr(type(base), "__getitem__", None), Function):
         return frame.inline(frame.trace.captures.attribute(base, "__getitem__").__func__, (base, key), {})
-    return frame.trace.captures.item(base, _static_key(key))
+    return frame.trace.unwrap(frame.trace.captures.item(base, _static_key(key)))
 
 
 @handles(ast.Subscript)
 def _subscript(frame: Frame, node: ast.Subscript) -> Any:
     return index(frame, frame.visit(node.value), frame.value(node.slice))
-
-
-@handles(ast.Attribute)
-def _attribute(frame: Frame, node: ast.Attribute) -> Any:
-    return attribute(frame, frame.visit(node.value), frame.source.mangle(node.attr))
-
-
-def attribute(frame: Frame, base: Any, name: str) -> Any:
-    if isinstance(base, Expr):
-        # A method sees the value as it is now, and loads it in one piece.
-        return getattr(base if swizzle(name) or name in _SHAPE_ONLY else base.read(), name)
-    if isinstance(base, Struct):
-        return structs.member(frame.trace, base, name)
-    if isinstance(base, Operand) or (isinstance(base, np.ndarray) and name not in _METADATA):
-        return getattr(frame.trace.read(base), name)
-    if isinstance(base, Ndarray) and hasattr(TracedArray, name):
-        return getattr(frame.trace.array(base), name)
-    captures = frame.trace.captures
-    if captures.step_of(base) is None or not isinstance(getattr(type(base), name, None), property):
-        return captures.attribute(base, name)
-    # Only running a property shows whether it computes at run time.
-    with frame.dead_code():
-        value = captures.attribute(base, name)
-    if not expr.has_runtime_value(value):
-        return value
-    # Then it is traced, so that what it reads is guarded too.
-    getter = captures.attribute(captures.attribute(base, "__class__"), name).fget
-    return frame.inline(getter if isinstance(getter, Function) else Function(getter, True), (base,), {})

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 _Handler = TypeVar("_Handler", bound=Callable[..., Any])
 
-NUMERIC = (int, float, np.number, np.bool_, Operand)
+NUMERIC = (int, float, np.generic, Operand)
 
 
 class Flow(enum.Enum):
@@ -58,6 +58,7 @@ class Frame:
         self.entry_depth = self.builder.depth
         self.returns: list[tuple[Expr | None, Any]] = []  # each return's flag, if it needs one, and its value
         self.line = 0
+        self.inlined_calls = 0  # of the whole kernel, counted in its own frame
         self._caller = trace.frames[-1].location if trace.frames else 0
         self._locations: dict[int, int] = {}
 

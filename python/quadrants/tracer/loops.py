@@ -13,11 +13,11 @@ from quadrants.lang.exception import QuadrantsCompilationError, QuadrantsSyntaxE
 from quadrants.lang.expr import Expr
 from quadrants.lang.loops import LoopConfig, grouped, ndrange
 from quadrants.storage.containers import Container
+from quadrants.storage.snode import SNode
 from quadrants.tracer.arrays import TracedArray
-from quadrants.tracer.expressions import expand
+from quadrants.tracer.expressions import array_of, expand
 from quadrants.tracer.frame import Flow, Frame, Loop, handles
 from quadrants.tracer.statements import callee_of, condition_of, is_static, unpack
-from quadrants.tracer.structs import first_leaf
 
 MAX_UNROLLED = 200_000
 
@@ -103,11 +103,14 @@ def _runtime_for(frame: Frame, node: ast.For, ranges: list[tuple[Any, ...]], arr
 def _loop_over(frame: Frame, node: ast.For, source: Any) -> None:
     is_grouped = isinstance(source, grouped)
     box = source.indices if is_grouped else source
-    box = first_leaf(box)
     if isinstance(box, Container):
-        box = frame.trace.array(box)
-    if over_array := isinstance(box, TracedArray):
-        box = ndrange(*box.shape)
+        box = array_of(frame, box)
+    if over_array := isinstance(box, (TracedArray, SNode)):
+        if frame.builder.depth > 0 and not frame.trace.in_dead_code:
+            raise QuadrantsSyntaxError(
+                "a loop over a field or ndarray cannot be inside a run-time loop or branch; use qd.ndrange(*a.shape)"
+            )
+        box = box.indices() if isinstance(box, TracedArray) else box._indices()
     if not isinstance(box, ndrange):
         raise QuadrantsTypeError(
             f"cannot loop over {type(box).__name__} at run time; use range, qd.ndrange, a field or an ndarray, "
@@ -119,6 +122,11 @@ def _loop_over(frame: Frame, node: ast.For, source: Any) -> None:
         return [expr.assemble((len(ordered),), ordered) if ordered else ()] if is_grouped else ordered
 
     _runtime_for(frame, node, [box.bounds[axis] for axis in box.axes], arrange, not over_array)
+
+
+def _iterable(frame: Frame, node: ast.expr) -> Any:
+    value = frame.visit(node)
+    return value if isinstance(value, Container) else frame.trace.read(value)
 
 
 @handles(ast.For)
@@ -137,7 +145,7 @@ def _for(frame: Frame, node: ast.For) -> Flow | None:
         if not 1 <= len(bounds) <= 3 or source.keywords:
             raise QuadrantsSyntaxError("range takes one to three positional arguments")
         _runtime_for(frame, node, [(0, *bounds) if len(bounds) == 1 else bounds], list, False)
-    elif isinstance(items := frame.value(source), range):
+    elif isinstance(items := _iterable(frame, source), range):
         _runtime_for(frame, node, [(items.start, items.stop, items.step)], list, False)
     else:
         _loop_over(frame, node, items)

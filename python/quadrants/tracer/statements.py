@@ -9,11 +9,13 @@ from quadrants.lang import atomics, expr, ops, structs
 from quadrants.lang.exception import QuadrantsSyntaxError, QuadrantsTypeError
 from quadrants.lang.expr import Expr, RunTimeValue
 from quadrants.lang.operand import Operand
+from quadrants.storage.containers import Container
 from quadrants.tracer import text
-from quadrants.tracer.calls import result_annotations
+from quadrants.tracer.arrays import TracedArray
 from quadrants.tracer.choices import carry_out
 from quadrants.tracer.expressions import binary
 from quadrants.tracer.frame import NUMERIC, Flow, Frame, handles
+from quadrants.tracer.inlining import result_annotations
 from quadrants.tracer.structs import UnpackedVector
 from quadrants.types.matrices import MatrixType
 from quadrants.types.scalars import is_real, is_scalar_type, resolve, u1
@@ -131,6 +133,8 @@ def _annotated_assign(frame: Frame, node: ast.AnnAssign) -> None:
 
 @handles(ast.AugAssign)
 def _augmented_assign(frame: Frame, node: ast.AugAssign) -> None:
+    if isinstance(node.op, ast.MatMult):
+        raise QuadrantsSyntaxError("@= is not supported inside a kernel; write `a = a @ b`")
     target, value = frame.visit(node.target), frame.value(node.value)
     if isinstance(target, structs.Struct):
         raise QuadrantsTypeError("a struct has no arithmetic; update its members one by one")
@@ -161,6 +165,10 @@ def _pass(frame: Frame, node: ast.Pass) -> None:
 
 def condition_of(frame: Frame, node: ast.expr) -> Any:
     value = frame.value(node)
+    if isinstance(value, Operand) and value.get_shape():
+        raise QuadrantsTypeError(f"a condition must be a scalar, not of shape {value.get_shape()}; use any() or all()")
+    if isinstance(value, (RunTimeValue, TracedArray, Container)):
+        raise QuadrantsTypeError("a condition must be an integer or a comparison, not a struct or a whole array")
     return expr.native(value) if isinstance(value, NUMERIC) else bool(value)
 
 

@@ -10,6 +10,7 @@ from quadrants.lang import structs
 from quadrants.lang.exception import QuadrantsSyntaxError
 from quadrants.lang.expr import Expr, RunTimeValue
 from quadrants.lang.structs import Struct, TracedStruct
+from quadrants.storage.struct_fields import StructField
 from quadrants.tracer.trace import Trace
 
 
@@ -32,25 +33,13 @@ class UnpackedVector(RunTimeValue):
     __getattr__ = read
 
 
-def is_struct_field(value: Any) -> bool:
-    return hasattr(type(value), "get_member_field")
-
-
-def first_leaf(field: Any) -> Any:
-    """Return an ordinary field with the same indices."""
-    while is_struct_field(field):
-        field = field.get_member_field(type(field).keys.__get__(field)[0])
-    return field
-
-
-def element(trace: Trace, field: Any, key: Any) -> TracedStruct:
+def element(trace: Trace, field: StructField, key: Any) -> TracedStruct:
     """Return `field[key]`. A member's array becomes a parameter of the kernel only if that member is touched."""
 
     def place(name: str) -> Any:
-        member = field.get_member_field(name)
-        return element(trace, member, key) if is_struct_field(member) else trace.array(member)[key]
+        return trace.array(field._members[name])[key]
 
-    return structs.traced(place, field.keys, getattr(field, "_member_types", {}), field.methods)
+    return structs.traced(place, field._members, field._member_types, field._methods)
 
 
 def member(trace: Trace, struct: Struct, name: str) -> Any:

@@ -14,6 +14,7 @@ from quadrants.lang import expr, structs
 from quadrants.lang.exception import QuadrantsSyntaxError
 from quadrants.lang.operand import Operand
 from quadrants.tracer.frame import Frame, handles
+from quadrants.types.scalars import is_real_number
 
 _PERCENT = re.compile(r"%(?P<flags>[-+ #0]*)(?P<size>\d*(?:\.\d+)?)[hlL]*(?P<kind>.?)")
 
@@ -35,14 +36,14 @@ def pieces_of(value: Any, spec: str = "") -> list[Any]:
     """Show `value` as `print` does inside a kernel."""
     if isinstance(value, Text):
         return value.pieces
-    if isinstance(value, (Operand, float, np.floating)):
+    if isinstance(value, (Operand, bool, np.bool_)) or is_real_number(value):
         # C's integer conversions and length modifiers mean nothing more than `d`, since the type is known.
         return [(expr.native(value), re.sub(r"[hlL]*[iud]$", "d", spec))]
     if isinstance(value, structs.Struct):
         members = structs.members_of(structs.at_run_time(value)).items()
         items = [piece for name, item in members for piece in [", ", f"{name!r}: ", *pieces_of(item, spec)]][1:]
         return ["{", *items, "}"]
-    if isinstance(value, (list, tuple)) and expr.has_runtime_value(value):
+    if isinstance(value, (list, tuple)):
         items = [piece for item in value for piece in [", ", *pieces_of(item, spec)]][1:]
         return ["[", *items, "]"]
     return [format(value, spec)]
@@ -50,7 +51,7 @@ def pieces_of(value: Any, spec: str = "") -> list[Any]:
 
 def _hole(value: Any, spec: str) -> list[Any]:
     """Show `value` inside a format string, where Python formats what is static."""
-    is_ours = isinstance(value, (Text, Operand, structs.Struct, list, tuple))
+    is_ours = isinstance(value, (Text, Operand, structs.Struct)) or expr.has_runtime_value(value)
     return pieces_of(value, spec) if is_ours else [format(value, spec)]
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import types
+import typing
 from typing import Any
 
 from quadrants.lang.exception import QuadrantsTypeError
@@ -45,8 +47,30 @@ class NDArray:
         self.needs_grad = needs_grad
         self.boundary = boundary
 
+    def __or__(self, other: None) -> OrNone:
+        return OrNone(self) if other is None else NotImplemented
+
+    __ror__ = __or__
+
     def __class_getitem__(cls, arguments: Any) -> NDArray:
         return cls(*arguments) if isinstance(arguments, tuple) else cls(arguments)
+
+
+class OrNone:
+    """`annotation | None`, for an annotation that is no class and so cannot be part of a union."""
+
+    def __init__(self, annotation: Any) -> None:
+        self.annotation = annotation
+
+
+def without_none(annotation: Any) -> Any:
+    """Return `T` for `T | None`, and None for any other annotation."""
+    if isinstance(annotation, OrNone):
+        return annotation.annotation
+    if typing.get_origin(annotation) not in (typing.Union, types.UnionType):
+        return None
+    parts = [part for part in typing.get_args(annotation) if part is not types.NoneType]
+    return parts[0] if len(parts) == 1 else None
 
 
 template = Template

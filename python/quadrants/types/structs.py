@@ -22,7 +22,7 @@ class StructType:
             is_complete = isinstance(kind, MatrixType) and kind.element is not None and None not in kind.shape
             if not (is_complete or is_scalar_type(kind) or isinstance(kind, StructType)):
                 raise QuadrantsSyntaxError(
-                    f"the member '{member}' of a struct must be of a scalar, vector, matrix or struct type, not {kind!r}"
+                    f"the member '{member}' of a struct must be a scalar, vector, matrix or struct, not {kind!r}"
                 )
         self.members = dict(members)
         self.methods = dict(methods or {})

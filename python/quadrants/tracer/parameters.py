@@ -1,0 +1,182 @@
+"""A kernel's parameters: how each argument is checked, and how each launch passes it."""
+
+from __future__ import annotations
+
+import dataclasses
+import inspect
+import sys
+import weakref
+from typing import Any, NoReturn
+
+import numpy as np
+
+from quadrants import _core
+from quadrants._core import Test
+from quadrants.lang import structs
+from quadrants.lang.exception import QuadrantsRuntimeTypeError, QuadrantsSyntaxError, QuadrantsTypeError
+from quadrants.lang.expr import Expr
+from quadrants.storage.buffer_view import is_view_annotation, view_parameter
+from quadrants.storage.containers import Field, Ndarray
+from quadrants.storage.tensors import Tensor
+from quadrants.tracer.array_parameters import array_parameter
+from quadrants.tracer.captures import Step
+from quadrants.tracer.source import Source
+from quadrants.tracer.trace import Trace
+from quadrants.types.annotations import NDArray, Template, without_none
+from quadrants.types.matrices import MatrixType
+from quadrants.types.scalars import is_scalar_type, resolve
+from quadrants.types.structs import StructType
+
+MAX_ARGUMENTS = 512
+
+_ATTRIBUTE = _core.Source.ATTRIBUTE
+_MEMBER_ANNOTATIONS: weakref.WeakKeyDictionary[type, dict[str, Any]] = weakref.WeakKeyDictionary()
+
+
+def _is_self(source: Source, position: int) -> bool:
+    return position == 0 and source.class_name is not None and source.names[0] not in source.function.__annotations__
+
+
+def check_signature(source: Source) -> None:
+    if len(source.names) > MAX_ARGUMENTS:
+        raise QuadrantsSyntaxError(f"{source.heading()}a kernel takes at most {MAX_ARGUMENTS} arguments")
+    for position, name in enumerate(source.names):
+        if name not in source.function.__annotations__ and not _is_self(source, position):
+            raise QuadrantsSyntaxError(f"{source.heading()}the kernel parameter '{name}' needs a type annotation")
+
+
+def kernel_parameter(trace: Trace, source: Source, position: int, value: Any) -> Any:
+    name = source.names[position]
+    annotation = source.annotations.get(name)
+    if _is_self(source, position):
+        if not hasattr(value, "_data_oriented"):
+            raise QuadrantsSyntaxError(
+                f"{source.heading()}the kernel {source.name} is a method, so its class needs @qd.data_oriented"
+            )
+        annotation = Template
+    step = Step(name, _core.Source.ARGUMENT, position, is_argument=True)
+    try:
+        return _parameter(trace, step, f"the parameter '{name}' of {source.name}", annotation, value)
+    except (QuadrantsSyntaxError, QuadrantsTypeError) as error:
+        raise type(error)(f"{source.heading()}{error}") from None
+
+
+def _parameter(trace: Trace, step: Step, label: str, annotation: Any, value: Any) -> Any:
+    """Add `step`, which fetches `value`, and return what the kernel sees."""
+    if (unless_none := without_none(annotation)) is not None:
+        annotation = Template if value is None else unless_none
+    if is_scalar_type(annotation) or isinstance(annotation, (MatrixType, StructType)):
+        return value_parameter(trace, step, label, annotation, value)
+    if isinstance(value, Tensor):
+        step.test, step.expected = Test.OF_TYPE, type(value)
+        name, step, value = step.name, trace.captures.derive(trace.captures.add(step), _ATTRIBUTE, "_impl"), value._impl
+        step.name = name
+    if annotation is Template or annotation is NDArray:
+        annotation = annotation()
+    elif isinstance(annotation, type) and issubclass(annotation, Tensor):
+        annotation = Template() if value is None or isinstance(value, Field) else NDArray()
+    if isinstance(annotation, NDArray):
+        return array_parameter(trace, step, label, annotation, value)
+    if isinstance(annotation, Template):
+        if isinstance(value, (Ndarray, np.ndarray)):
+            raise QuadrantsRuntimeTypeError(
+                f"{label} is a template; annotate it with qd.types.ndarray() to pass an array"
+            )
+        return trace.unwrap(trace.captures.guard(step, value))
+    if is_view_annotation(annotation):
+        return view_parameter(trace, step, label, annotation, value)
+    if isinstance(annotation, type) and dataclasses.is_dataclass(annotation):
+        return DataclassParameter(trace, step, label, annotation, value)
+    raise QuadrantsTypeError(f"{label} has the annotation {annotation!r}, which is not a kernel type")
+
+
+def value_parameter(trace: Trace, step: Step, label: str, annotation: Any, value: Any) -> Any:
+    if isinstance(annotation, StructType):
+        return _struct_parameter(trace, step, label, annotation, value)
+    is_matrix = isinstance(annotation, MatrixType)
+    if is_matrix and (annotation.element is None or None in annotation.shape):
+        raise QuadrantsTypeError(f"{label} is a {annotation}, but a kernel needs its size and its element type")
+    dtype, shape = resolve(annotation.element if is_matrix else annotation), annotation.shape if is_matrix else ()
+    if not _core.accepts_scalars(value, dtype.code, shape):
+        raise QuadrantsRuntimeTypeError(
+            f"{label} is of type {annotation if is_matrix else dtype}, and cannot hold {value!r}"
+        )
+    step.number, tensor = trace.builder.parameter(dtype.code, shape)
+    step.test, step.type, step.shape = Test.SCALARS, dtype.code, shape
+    trace.captures.add(step)
+    return Expr(tensor)
+
+
+def _struct_parameter(trace: Trace, step: Step, label: str, annotation: StructType, value: Any) -> Any:
+    if not isinstance(value, structs.Struct) or annotation.members.keys() != set(value._member_names):
+        raise QuadrantsRuntimeTypeError(f"{label} is of type {annotation}, and cannot hold {value!r}")
+    captures = trace.captures
+    parent = captures.add(step)
+    captures.guard(captures.derive(parent, _ATTRIBUTE, "_member_names"), value._member_names)
+    members = {
+        name: value_parameter(
+            trace, captures.derive(parent, _ATTRIBUTE, sys.intern(name)), f"'{name}' of {label}", kind, value[name]
+        )
+        for name, kind in annotation.members.items()
+    }
+    return structs.traced(members.__getitem__, members, annotation.members, annotation.methods)
+
+
+def _member_annotations(cls: type, instance: Any) -> dict[str, Any]:
+    if cls not in _MEMBER_ANNOTATIONS:
+        annotations = {}
+        for field in dataclasses.fields(cls):
+            value = getattr(instance, field.name, None)
+            annotations[field.name] = annotation = _evaluated(cls, field, value)
+            if isinstance(annotation, type) and hasattr(annotation, "_data_oriented"):
+                raise QuadrantsSyntaxError(
+                    f"the member '{field.name}' of {cls.__name__} is data-oriented; annotate it with qd.template()"
+                )
+        _MEMBER_ANNOTATIONS[cls] = annotations
+    return _MEMBER_ANNOTATIONS[cls]
+
+
+def _evaluated(cls: type, field: dataclasses.Field[Any], value: Any) -> Any:
+    """Return a member's annotation. A string that cannot be evaluated is kept, and fails if the member is used."""
+    if not isinstance(field.type, str):
+        return field.type
+    owner = next(base for base in cls.__mro__ if field.name in inspect.get_annotations(base))
+    try:
+        # A class that was defined in a function can be found only through its instance.
+        return structs.evaluated_annotation(owner, field.type, {type(value).__name__: type(value)})
+    except Exception:
+        return field.type
+
+
+class DataclassParameter:
+    """A Python dataclass as a kernel sees it. A member becomes a parameter, and an attribute here, when first read."""
+
+    __slots__ = ("__dict__", "__weakref__", "_annotations", "_instance", "_label", "_step", "_trace")
+
+    def __init__(self, trace: Trace, step: Step, label: str, cls: type, instance: Any) -> None:
+        if type(instance) is not cls:
+            raise QuadrantsRuntimeTypeError(f"{label} needs a {cls.__name__}, not {type(instance).__name__}")
+        self._annotations = _member_annotations(cls, instance)
+        step.test, step.expected = Test.OF_TYPE, cls
+        self._trace, self._step, self._label, self._instance = trace, trace.captures.add(step), label, instance
+
+    def __getattr__(self, name: str) -> Any:
+        captures, name = self._trace.captures, sys.intern(name)
+        step = captures.derive(self._step, _ATTRIBUTE, name)
+        if name in self._annotations:
+            label = f"the member '{step.name}' of {self._label.rpartition(' of ')[2]}"
+            value = _parameter(self._trace, step, label, self._annotations[name], getattr(self._instance, name))
+        elif isinstance(getter := inspect.getattr_static(self._instance, name), property):
+            return getter.__get__(self)
+        else:
+            value = captures.guard(step, getattr(self._instance, name))
+            if inspect.ismethod(value) and value.__self__ is self._instance:
+                value = value.__func__.__get__(self)
+        self.__dict__[name] = value
+        return value
+
+    def __iter__(self) -> NoReturn:
+        raise QuadrantsSyntaxError("a dataclass cannot be unpacked; name its members")
+
+    def __repr__(self) -> str:
+        return f"<the {type(self._instance).__name__} '{self._trace.captures.steps[self._step].name}'>"

@@ -1,0 +1,51 @@
+"""Turns the flat scalars that a kernel returns into the value that its annotation describes."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import math
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from quadrants.lang import matrix, structs
+from quadrants.lang.exception import QuadrantsSyntaxError
+from quadrants.tracer.frame import Frame
+from quadrants.tracer.inlining import result_annotations
+from quadrants.types.matrices import MatrixType
+from quadrants.types.scalars import is_scalar_type, resolve
+from quadrants.types.structs import StructType
+
+
+def _rebuilt(kind: Any, scalars: Iterator[Any]) -> Any:
+    if isinstance(kind, tuple):
+        return tuple([_rebuilt(part, scalars) for part in kind])
+    if isinstance(kind, StructType):
+        return structs.of_type(kind, {name: _rebuilt(member, scalars) for name, member in kind.members.items()})
+    if isinstance(kind, MatrixType):
+        entries = list(itertools.islice(scalars, math.prod(kind.shape)))
+        return matrix.from_numpy(np.array(entries, resolve(kind.element).numpy).reshape(kind.shape))
+    return next(scalars)
+
+
+def _regroup(kind: Any, flat: list[Any]) -> Any:
+    return _rebuilt(kind, iter(flat))
+
+
+def _type_of(result: Any) -> Any:
+    if isinstance(result, structs.Struct):
+        return StructType(result._member_types, result._methods)
+    return MatrixType(result.get_shape(), result.dtype) if result.get_shape() else result.dtype
+
+
+def result_converter(frame: Frame) -> Callable[[list[Any]], Any] | None:
+    """Return what turns the kernel's flat results into its return value, unless that is one scalar or nothing."""
+    annotation = frame.source.annotations.get("return")
+    if annotation is not None and not frame.returns:
+        raise QuadrantsSyntaxError(f"{frame.source.heading()}this kernel has a return type, but returns nothing")
+    kinds = tuple(_type_of(result) for _, result in frame.returns)
+    if result_annotations(annotation) is not None:
+        return functools.partial(_regroup, kinds)
+    return functools.partial(_regroup, kinds[0]) if kinds and not is_scalar_type(kinds[0]) else None
