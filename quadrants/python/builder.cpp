@@ -144,11 +144,6 @@ void bind_parameters(py::class_<Builder>& builder) {
            })
       .def("extent", [](Builder& b, ir::ArrayId array,
                         size_t axis) { return b.wrap(Tensor(b.c.scalar(b.c.b.extent(array, axis)))); })
-      .def("base_address",
-           [](Builder& b, ir::ArrayId array) {
-             const uint32_t slot = b.c.b.function().arrays.at(array).slot;
-             return b.wrap(Tensor(b.c.scalar(b.c.b.leaf(ir::Op::Arg, Type::U64, slot))));
-           })
       .def("add_result", [](Builder& b, Operand value) { add_result(b.c, b.tensor(value)); });
 }
 

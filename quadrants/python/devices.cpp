@@ -47,6 +47,7 @@ void bind_runtime(py::module_& module) {
            "gpu"_a, "threads"_a, "random_seed"_a, "waits_for_each_launch"_a, "compile"_a)
       .def_property_readonly("target", [](const Runtime& runtime) { return runtime.compile_options().target; })
       .def_property_readonly("is_lost", [](Runtime& runtime) { return runtime.device().is_lost(); })
+      .def("reconfigure", &Runtime::reconfigure)
       .def("synchronize", [](Runtime& runtime) { runtime.device().synchronize(); }, WithoutGil());
 
   module.def("compile_ir", [](std::string_view text, std::string target) {
@@ -105,6 +106,8 @@ void bind_storage(py::module_& module) {
              return Storage(whole, offset, type, std::move(extents), std::move(strides), element_rank);
            })
       .def_readonly("bytes", &Storage::bytes)
+      .def_property_readonly("address",
+                             [](const Storage& storage) { return reinterpret_cast<uintptr_t>(storage.buffer.get()); })
       .def_property_readonly("strides", [](const Storage& storage) { return py::tuple(py::cast(storage.strides)); })
       .def_property_readonly("on_host", [](const Storage& storage) { return storage.device().is_host; })
       .def("read", [](const Storage& storage, int64_t offset,

@@ -12,7 +12,6 @@ import numpy as np
 from quadrants._core import Source, Test
 from quadrants.lang import state
 from quadrants.lang.exception import QuadrantsRuntimeTypeError
-from quadrants.lang.expr import Expr
 from quadrants.storage.containers import Ndarray
 from quadrants.storage.tensors import Tensor
 from quadrants.tracer.arrays import TracedArray, TracedView
@@ -107,16 +106,10 @@ def pass_view(trace: Trace, parent: int, label: str, view: BufferView, dtype: An
         step.name, step.is_argument = captures.steps[parent].name, True
         return step
 
-    def scalar(name: str) -> Expr:
-        step = step_for(name)
-        step.number, value = trace.builder.parameter(i32.code, ())
-        step.test, step.type = Test.SCALARS, i32.code
-        captures.add(step)
-        return Expr(value)
-
     array = array_parameter(trace, step_for("arr"), label, NDArray(dtype, 1), view.arr)
-    # An ndarray that a reset has freed stays as it is, and raises if it is touched.
-    return TracedView(array, scalar("offset"), scalar("size")) if isinstance(array, TracedArray) else array
+    if not isinstance(array, TracedArray):
+        return array  # A reset has freed it, so it raises if it is touched.
+    return TracedView(array, trace.pass_scalar(step_for("offset"), i32), trace.pass_scalar(step_for("size"), i32))
 
 
 def view_parameter(trace: Trace, step: Step, label: str, annotation: Any, value: Any) -> Any:

@@ -16,7 +16,7 @@ from quadrants.lang.exception import QuadrantsBoundsError, QuadrantsIndexError, 
 from quadrants.storage.allocation import Element, Grid, Layout
 from quadrants.storage.interop import Exchange
 from quadrants.storage.memory import GpuMemory, HostMemory
-from quadrants.types.scalars import DataType, f32, f64
+from quadrants.types.scalars import BY_NUMPY, DataType, f32, f64
 
 if TYPE_CHECKING:
     from quadrants.storage.snode import SNode
@@ -147,7 +147,8 @@ class Container(_core.Elements, Exchange):
             cause = f"converting {self.dtype} to {dtype}" if converts else "this array is on a GPU, so to_numpy"
             raise ValueError(f"{cause} needs a copy")
         if converts:
-            return memory.elements().astype(dtype, order="C")
+            elements, ours = memory.elements(), BY_NUMPY.get(dtype)
+            return np.asarray(elements if ours is None else host_math.cast(elements, ours), dtype, order="C")
         return memory.elements() if isinstance(memory, HostMemory) and not copy else memory.copy_out()
 
     def _accepted(self, array: Any) -> np.ndarray:
@@ -158,7 +159,8 @@ class Container(_core.Elements, Exchange):
         has_kept_dims = len(self.element_shape) == 1 and array.shape == (*shape, 1)
         if array.shape != shape and not is_column and not has_kept_dims:
             raise ValueError(f"expected an array of shape {shape}, not {array.shape}")
-        is_plain = array.dtype == self.dtype.numpy or self.dtype in (f32, f64)
+        wraps = array.dtype.kind in "biu" and self.dtype.numpy.kind in "iu"
+        is_plain = array.dtype == self.dtype.numpy or self.dtype in (f32, f64) or wraps
         return (array if is_plain else host_math.cast(array, self.dtype)).reshape(shape)
 
     def from_numpy(self, array: Any) -> None:

@@ -7,20 +7,29 @@ from typing import Any
 from quadrants.lang.exception import QuadrantsRuntimeError
 from quadrants.storage.allocation import Element, Grid, allocate
 from quadrants.storage.containers import Ndarray, OfMatrices
-from quadrants.types.scalars import is_real
+from quadrants.types.matrices import MatrixType
+from quadrants.types.scalars import is_real, resolve
 from quadrants.types.structs import StructType
 
 
 class ScalarNdarray(Ndarray):
-    pass
+    def __init__(self, dtype: Any, arr_shape: Any) -> None:
+        _allocate(self, Element(resolve(dtype)), Grid.of(arr_shape))
 
 
 class VectorNdarray(Ndarray, OfMatrices):
-    pass
+    def __init__(self, n: int, dtype: Any, shape: Any) -> None:
+        _allocate(self, Element.of(MatrixType((n,), dtype)), Grid.of(shape))
 
 
 class MatrixNdarray(Ndarray, OfMatrices):
-    pass
+    def __init__(self, n: int, m: int, dtype: Any, shape: Any) -> None:
+        _allocate(self, Element.of(MatrixType((n, m), dtype)), Grid.of(shape))
+
+
+def _allocate(blank: Ndarray, element: Element, grid: Grid) -> None:
+    Ndarray.__init__(blank, element)
+    blank._bind(allocate(grid, element), grid)
 
 
 def make_ndarray(dtype: Any, grid: Grid, needs_grad: bool = False) -> Ndarray:
@@ -29,8 +38,8 @@ def make_ndarray(dtype: Any, grid: Grid, needs_grad: bool = False) -> Ndarray:
     element = Element.of(dtype)
     if needs_grad and not is_real(element.dtype):
         raise QuadrantsRuntimeError(f"needs_grad=True is for floats, not {element.dtype}")
-    made = (ScalarNdarray, VectorNdarray, MatrixNdarray)[len(element.shape)](element)
-    made._bind(allocate(grid, element), grid)
+    made: Ndarray = Ndarray.__new__((ScalarNdarray, VectorNdarray, MatrixNdarray)[len(element.shape)])
+    _allocate(made, element, grid)
     made.grad = make_ndarray(dtype, grid) if needs_grad else None
     return made
 

@@ -222,14 +222,10 @@ def get_addr(f: Field, indices: Any) -> Any:
     if not isinstance(f, Field):
         raise QuadrantsTypeError(f"get_addr needs a field, not {type(f).__name__}")
     leaf = f._leaves()[0]
-    array = trace.array(leaf)
-    array[indices]  # for its errors
-    parts = matrix.flatten(() if indices is None else [indices])
-    strides, lowest = leaf._live_storage().strides, leaf._placed_grid().offset
-    address = expr.Expr(trace.builder.base_address(array.id))
-    if isinstance(leaf, ScalarField) and leaf._whole is not None:
-        whole, position = leaf._whole
-        address += position * whole.strides[-1]
+    trace.array(leaf)[indices]  # This checks their number and type, and makes the kernel keep the storage.
+    storage, lowest = leaf._live_storage(), leaf._placed_grid().offset
+    address = trace.pass_address(storage)
+    parts, strides = matrix.flatten(() if indices is None else [indices]), storage.strides
     for index, stride, low in zip(parts, strides, lowest, strict=False):
         address += (expr.to_expr(index).cast(i64) - low) * stride
     return address

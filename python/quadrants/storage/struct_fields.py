@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import operator
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NoReturn
 
@@ -10,6 +11,7 @@ from quadrants.lang import state, structs
 from quadrants.storage import fields
 from quadrants.storage.allocation import Element, Grid
 from quadrants.storage.containers import Field
+from quadrants.types.scalars import DataType
 from quadrants.types.structs import StructType
 
 
@@ -29,13 +31,15 @@ class StructField(Field):
         self._name = "" if name == "<Struct>" else name
         for key, member in members.items():
             self._adopt(member, f".{key}")
+        self._leaf_fields = [leaf for member in members.values() for leaf in member._leaves()]
         self._derivatives = {kind: self._derivative(kind) for kind in ("grad", "dual")}
         vars(self).update(self._derivatives)
-        reserved = ("shape", "get_member_field")
-        vars(self).update({key: each for key, each in members.items() if key not in reserved and key not in _OWN})
+        for key, member in members.items():
+            if key not in ("shape", "get_member_field") and not (key.startswith("_") and hasattr(self, key)):
+                vars(self)[key] = member
 
     def _derivative(self, kind: str) -> StructField | None:
-        parts = {key: part for key, member in self._members.items() if (part := derivative_of(member, kind))}
+        parts = {key: part for key, member in self._members.items() if (part := _derivative_of(member, kind))}
         if not parts:
             return None
         made = StructField(parts, {key: self._member_types[key] for key in parts}, self._methods, "")
@@ -54,13 +58,17 @@ class StructField(Field):
     def layout(self) -> tuple[int, ...] | None:  # type: ignore[override]
         return self._placed_grid().layout
 
+    @functools.cached_property
+    def dtype(self) -> DataType:  # type: ignore[override]
+        return self._leaf_fields[0].dtype
+
     def get_member_field(self, key: str) -> Field:
         if key not in self._members:
             raise KeyError(f"this struct field has no member {key!r}; it has {', '.join(self._members)}")
         return self._members[key]
 
     def _leaves(self) -> list[Field]:
-        return [leaf for member in self._members.values() for leaf in member._leaves()]
+        return self._leaf_fields
 
     def _placed_grid(self) -> Grid:
         return self._leaves()[0]._placed_grid()
@@ -100,15 +108,11 @@ class StructField(Field):
             from quadrants.tracer.structs import element
 
             return element(trace, self, key)
-        first: Field = self
-        while isinstance(first, StructField):
-            first = next(iter(first._members.values()))
-        # This checks the key, and freezes it: a list or a vector could change under the view.
-        element_key = tuple(key) if isinstance(key, list) else key
-        first[element_key]
-        if type(element_key) is not int:
-            element_key = tuple(map(int.__add__, first._checked(key), first._placed_grid().offset))
-        members = self._members
+        (first := self._leaf_fields[0])._host("indexing")
+        members, (low, *_) = self._members, first._placed_grid().offset or (0,)
+        is_plain = type(key) is int and len(first.shape) == 1 and 0 <= key - low < first.shape[0]
+        # A list or a vector could change under the view.
+        element_key = key if is_plain else tuple(map(operator.add, first._checked(key), first._placed_grid().offset))
 
         def store(name: str, value: Any) -> None:
             members[name][element_key] = value
@@ -170,10 +174,7 @@ class StructField(Field):
         return str(StructField.to_numpy(self)) if is_readable else repr(self)
 
 
-_OWN = {name for name in dir(StructField) if name.startswith("_")} | {"_members", "_member_types", "_methods"}
-
-
-def derivative_of(field: Field, kind: str) -> Field | None:
+def _derivative_of(field: Field, kind: str) -> Field | None:
     """Return a field's "grad" or "dual", even where a member hides it."""
     return field._derivatives[kind] if isinstance(field, StructField) else getattr(field, kind)
 
@@ -184,5 +185,5 @@ def declare(kind: Any, name: str = "") -> Field:
         return fields.declare(Element.of(kind), name)
     if not kind.members:
         raise ValueError("a struct field needs at least one member")
-    members = {key: declare(member, f"{name}.{key}") for key, member in kind.members.items()}
+    members = {key: declare(member, name and f"{name}.{key}") for key, member in kind.members.items()}
     return StructField(members, kind.members, kind.methods, name)

@@ -19,7 +19,7 @@ from quadrants.storage.struct_fields import StructField
 from quadrants.storage.tensors import Tensor
 from quadrants.tracer.arrays import TracedArray, TracedField, TracedNdarray, TracedStructField
 from quadrants.tracer.captures import Captures, Step, is_record
-from quadrants.types.scalars import DataType
+from quadrants.types.scalars import DataType, u64
 
 if TYPE_CHECKING:
     from quadrants.lang.function import Function
@@ -63,6 +63,16 @@ class Trace:
         self.fixed_storage.append(None)
         array = self.builder.array_parameter(step.name, dtype.code, rank, element_shape, clamped)
         return TracedArray(array, dtype, rank, element_shape, False)
+
+    def pass_scalar(self, step: Step, dtype: DataType) -> Expr:
+        """Declare a scalar parameter that each launch takes from `step`."""
+        step.number, value = self.builder.parameter(dtype.code, ())
+        step.test, step.type = Test.SCALARS, dtype.code
+        self.captures.add(step)
+        return Expr(value)
+
+    def pass_address(self, storage: _core.Storage) -> Expr:
+        return self.pass_scalar(Step("an address", Source.CONSTANT, holder=storage.address), u64)
 
     def pass_ndarray(self, parent: int, ndarray: Container, clamped: bool = False) -> TracedArray:
         ndarray._live_storage()
