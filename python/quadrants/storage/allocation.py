@@ -43,7 +43,7 @@ class Element(NamedTuple):
 
     @property
     def scalar_bytes(self) -> int:
-        return self.dtype.numpy.itemsize
+        return -(-self.dtype.bits // 8)
 
 
 class Grid(NamedTuple):

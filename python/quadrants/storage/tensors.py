@@ -46,8 +46,8 @@ class Tensor:
 
     shape, dtype, layout = map(_attribute, ("shape", "dtype", "layout"))
     has_grad, has_dual, fill, from_numpy = map(_method, ("has_grad", "has_dual", "fill", "from_numpy"))
-    to_torch, from_torch, to_dlpack = map(_method, ("to_torch", "from_torch", "to_dlpack"))
-    __iter__ = _method("__iter__")
+    from_torch, to_dlpack = map(_method, ("from_torch", "to_dlpack"))
+    __iter__, __dlpack__, __dlpack_device__ = map(_method, ("__iter__", "__dlpack__", "__dlpack_device__"))
 
     @functools.cached_property
     def grad(self) -> Tensor | None:
@@ -59,11 +59,17 @@ class Tensor:
     def __setitem__(self, key: Any, value: Any) -> None:
         self._impl[key] = value
 
+    def _exported(self, method: str, **options: Any) -> Any:
+        # A matrix field would drop the last axis of a single column, where an ndarray keeps it.
+        if isinstance(self._impl, MatrixField):
+            options["keep_dims"] = self._impl.ndim == 2
+        return getattr(self._impl, method)(**options)
+
     def to_numpy(self, dtype: Any = None, *, copy: bool | None = True) -> Any:
-        # A matrix field's own would drop the last axis of a single column, where an ndarray keeps it.
-        if isinstance(self._impl, MatrixField) or dtype is not None:
-            return Container.to_numpy(self._impl, dtype, copy=copy)
-        return self._impl.to_numpy(copy=copy)
+        return self._exported("to_numpy", copy=copy, **({} if dtype is None else {"dtype": dtype}))
+
+    def to_torch(self, device: Any = None, *, copy: bool | None = True) -> Any:
+        return self._exported("to_torch", device=device, copy=copy)
 
     def copy_from(self, other: Tensor | Container) -> None:
         source = other if isinstance(other, Tensor) else Tensor(other)
