@@ -111,6 +111,7 @@ _ACCESSES = {
     "read_rank_0": ("field", (), lambda x, i: x[None]),
     "read_vector": ("vectors", ACCESSES, lambda x, i: x[i]),
     "read_component": ("vectors", ACCESSES, lambda x, i: x[i][1]),
+    "read_swizzle": ("vectors", ACCESSES, lambda x, i: x[i].y),
     "read_member": ("structs", ACCESSES, lambda x, i: x[i].mass),
     "write_field": ("field", ACCESSES, lambda x, i: _store(x, i, 0.5)),
     "write_ndarray": ("ndarray", (2, ACCESSES), lambda x, i: _store(x, (1, i), i)),
@@ -128,6 +129,9 @@ CASES = {
         for kind, shape in _LARGE_SHAPES.items()
     },
     **{f"step_{kind}": functools.partial(particles, kind) for kind in ("structs", "soa_structs")},
-    **{f"stencil_{layout}": functools.partial(stencil, layout) for layout in ("plain", "offset", "transposed", "blocked")},
+    **{
+        f"stencil_{layout}": functools.partial(stencil, layout)
+        for layout in ("plain", "offset", "transposed", "blocked")
+    },
     "buffer_view": buffer_view,
 }

@@ -45,12 +45,15 @@ def test_copying_from_a_view_of_itself():
 @pytest.mark.parametrize("dtype", [qd.u1, qd.i8, qd.u32, qd.i64, qd.u64, qd.f16, qd.bf16, qd.f8e5m2, qd.f32, qd.f64])
 def test_plain_and_numpy_indices_store_alike(qd_arch, dtype):
     x, v = qd.field(dtype, 2), qd.Matrix.field(1, 2, dtype, 2, layout=qd.Layout.SOA)
+    u = qd.Vector.ndarray(3, dtype, 1)
     for value in True, 2, -1, 300, 2**40, 2**63, 0.1, -2.5, 1e30, float("inf"), np.float32(0.3), np.int8(-7):
         x[0] = x[np.int32(1)] = value
         v[0] = v[np.int32(1)] = [[value, value]]
         stored = x.to_numpy()
         assert stored[0] == stored[1] == x[0] == x[np.int32(0)] and type(x[0]) is type(x[np.int32(0)])
         assert (v.to_numpy() == stored[0]).all()
+        u[0][0] = u[0].y = u[0][2:] = v[0][0, 1] = value
+        assert u[0][0] == u[0].y == u[0].z == v[0][0, 1] == x[0]
 
 
 @pytest.mark.parametrize("value", [None, "3", 1j, np.ma.array([1.0]), object()])

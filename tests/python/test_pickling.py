@@ -10,7 +10,9 @@ import pytest
 import quadrants as qd
 
 pytestmark = pytest.mark.qd
-copiers = pytest.mark.parametrize("clone", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))], ids=["copy", "pickle"])
+copiers = pytest.mark.parametrize(
+    "clone", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))], ids=["copy", "pickle"]
+)
 
 
 def samples():

@@ -10,9 +10,36 @@ from quadrants.storage.ndarrays import MatrixNdarray, ScalarNdarray, VectorNdarr
 
 # fmt: off
 from quadrants.storage.snode import (
-    FieldsBuilder, SNode, activate, append, axes, deactivate, deactivate_all_snodes, get_addr, i, ij, ijk, ijkl, ijl,
-    ik, ikl, il, is_active, j, jk, jkl, jl, k, kl, l, length, no_activate, rescale_index, root,
+    FieldsBuilder,
+    SNode,
+    activate,
+    append,
+    axes,
+    deactivate,
+    deactivate_all_snodes,
+    get_addr,
+    i,
+    ij,
+    ijk,
+    ijkl,
+    ijl,
+    ik,
+    ikl,
+    il,
+    is_active,
+    j,
+    jk,
+    jkl,
+    jl,
+    k,
+    kl,
+    l,
+    length,
+    no_activate,
+    rescale_index,
+    root,
 )  # isort: skip
+
 # fmt: on
 from quadrants.storage.struct_fields import StructField
 from quadrants.storage.tensors import Backend, MatrixTensor, Tensor, VectorTensor, tensor, wrap

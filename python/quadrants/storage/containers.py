@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import numbers
 import operator
 import weakref
 from typing import TYPE_CHECKING, Any
@@ -14,6 +13,7 @@ from quadrants import _core
 from quadrants.lang import host_math, matrix, state
 from quadrants.lang.exception import QuadrantsBoundsError, QuadrantsIndexError, QuadrantsRuntimeError
 from quadrants.storage.allocation import Element, Grid, Layout
+from quadrants.storage.element_views import converted, numeric
 from quadrants.storage.interop import Exchange
 from quadrants.storage.memory import GpuMemory, HostMemory
 from quadrants.types.scalars import BY_NUMPY, DataType, f32, f64
@@ -119,7 +119,7 @@ class Container(_core.Elements, Exchange):
 
     def _converted(self, value: Any) -> np.ndarray:
         """Return `value` as one element, or as one scalar for all its components."""
-        element, shape = host_math.cast(_numeric(value), self.dtype), self.element_shape
+        element, shape = converted(value, self.dtype), self.element_shape
         if shape[1:] == (1,) and element.shape == shape[:1]:
             return element.reshape(shape)
         if element.shape not in ((), shape):
@@ -154,7 +154,7 @@ class Container(_core.Elements, Exchange):
     def _accepted(self, array: Any) -> np.ndarray:
         """Return `array` in this container's shape, with a type that NumPy converts as kernels do."""
         self._host("from_numpy")
-        array, shape = _numeric(array), self.shape + self.element_shape
+        array, shape = numeric(array), self.shape + self.element_shape
         is_column = self.element_shape[1:] == (1,) and array.shape == shape[:-1]
         has_kept_dims = len(self.element_shape) == 1 and array.shape == (*shape, 1)
         if array.shape != shape and not is_column and not has_kept_dims:
@@ -196,18 +196,6 @@ class Container(_core.Elements, Exchange):
         return pickling.duplicate(self)
 
     __copy__ = __deepcopy__
-
-
-def _numeric(value: Any) -> np.ndarray:
-    """NumPy would turn None into NaN, parse text, and drop imaginary parts and masks."""
-    if isinstance(value, np.ndarray) and hasattr(value, "_mask"):
-        raise TypeError("a masked array cannot be stored; use its filled()")
-    array = np.asarray(value)
-    kind = array.dtype.kind
-    if kind in "cmMSUT" or (kind == "O" and not all(isinstance(item, numbers.Real) for item in array.flat)):
-        found = repr(value) if array.ndim == 0 else f"an array of {array.dtype}"
-        raise TypeError(f"only real numbers can be stored, not {found}")
-    return array
 
 
 class OfMatrices:

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from quadrants import _core
-from quadrants.lang import matrix, state
-from quadrants.lang.matrix import Matrix, Vector
+from quadrants.lang import state
 from quadrants.storage import pending
 from quadrants.storage.allocation import Element, Grid, allocate
+from quadrants.storage.element_views import converted, element_reader, gpu_view
 
 if TYPE_CHECKING:
     from quadrants.storage.containers import Ndarray
@@ -25,18 +25,21 @@ _SMALL_SPAN_BYTES = 1 << 20
 _NATIVE_COPY_BYTES = 1 << 14
 
 
+def _bits(array: np.ndarray) -> np.ndarray:
+    """The buffer protocol has no names for some of our types."""
+    return array.view(f"u{array.itemsize}")
+
+
 def _assign(target: np.ndarray, source: np.ndarray) -> None:
     """`target[...] = source`, on several threads, and without NumPy's cost for each short row."""
-    if target.nbytes < _NATIVE_COPY_BYTES or source.dtype != target.dtype or np.may_share_memory(target, source):
-        if source.dtype == target.dtype:
+    if source.dtype != target.dtype:
+        with np.errstate(all="ignore"):
             target[...] = source
-        else:
-            with np.errstate(all="ignore"):
-                target[...] = source
-        return
-    bits = f"u{target.itemsize}"  # The buffer protocol has no names for some of our types.
-    threads = state.require_program().config.cpu_max_num_threads
-    _core.copy_array(target.view(bits), np.broadcast_to(source.view(bits), target.shape), threads)
+    elif target.nbytes < _NATIVE_COPY_BYTES or np.may_share_memory(target, source):
+        target[...] = source
+    else:
+        threads = state.require_program().config.cpu_max_num_threads
+        _core.copy_array(_bits(target), np.broadcast_to(_bits(source), target.shape), threads)
 
 
 def _packed_copy(array: np.ndarray) -> np.ndarray:
@@ -47,9 +50,7 @@ def _packed_copy(array: np.ndarray) -> np.ndarray:
 class HostMemory:
     def __init__(self, storage: _core.Storage, element: Element, grid: Grid) -> None:
         self._array = np.asarray(storage).view(element.dtype.numpy)
-
-    def element(self, index: tuple[int, ...]) -> Any:
-        return matrix.from_numpy(self._array[index])
+        self.element = element_reader(self._array, len(element.shape))
 
     def set_element(self, index: tuple[int, ...], value: np.ndarray) -> None:
         self._array[index] = value
@@ -92,15 +93,15 @@ class GpuMemory:
         if (span := int(offsets.max()) - first + size) > _NEARBY_BYTES:
             return np.array([self.read(offset) for offset in offsets], self._dtype)
         block = np.empty(span // size, self._dtype)
-        self._storage.read(first, block)
+        self._storage.read(first, _bits(block))
         return np.asarray(block[(offsets - first) // size])
 
     def write(self, offsets: np.ndarray, values: Any) -> None:
         block = np.empty(offsets.shape, self._dtype)
-        block[...] = values
+        block[...] = converted(values, self._element.dtype)
         gaps = np.flatnonzero(np.diff(offsets.ravel()) != self._dtype.itemsize) + 1
         for run, scalars in zip(np.split(offsets.ravel(), gaps), np.split(block.ravel(), gaps), strict=True):
-            self._storage.write(int(run[0]), scalars)
+            self._storage.write(int(run[0]), _bits(scalars))
 
     def element(self, index: tuple[int, ...]) -> Any:
         return self.view(self._offsets(index))
@@ -108,9 +109,7 @@ class GpuMemory:
     def view(self, offsets: np.ndarray) -> Any:
         if offsets.ndim == 0:
             return self.read(offsets).item()
-        view: Any = object.__new__(_GpuVector if offsets.ndim == 1 else _GpuMatrix)
-        vars(view).update(_memory=self, _offsets=offsets)
-        return view
+        return gpu_view(self, offsets)
 
     def set_element(self, index: tuple[int, ...], value: np.ndarray) -> None:
         self.write(self._offsets(index), value)
@@ -146,7 +145,7 @@ class GpuMemory:
             (twin := self._solid_twin()).copy_in(array)
             self.copy_from(twin)
         elif array.strides == self._strides and array.dtype == self._dtype:
-            self._storage.write(0, array.ravel("K").view(np.uint8))
+            self._storage.write(0, _bits(array.ravel("K")))
         else:
             block, mirror = self._mirror()
             _assign(mirror, array)
@@ -168,33 +167,6 @@ class GpuMemory:
             return
         with pending.ignored():
             _copy_kernel(self._element.dtype)(self._as_ndarray(), source._as_ndarray())
-
-
-class _GpuMatrix(Matrix):
-    """A live view of an element on a GPU, as a NumPy view is of one on the host."""
-
-    _memory: GpuMemory
-    _offsets: np.ndarray
-
-    @property
-    def entries(self) -> np.ndarray:  # type: ignore[override]
-        return self._memory.read(self._offsets)
-
-    def get_shape(self) -> tuple[int, ...]:
-        return self._offsets.shape
-
-    def __getitem__(self, key: Any) -> Any:
-        if state.thread.trace is not None:
-            return super().__getitem__(key)
-        return self._memory.view(np.asarray(self._offsets[matrix.numpy_index(key)]))
-
-    def __setitem__(self, key: Any, value: Any) -> None:
-        state.require_host("changing a host vector or matrix")
-        self._memory.write(np.asarray(self._offsets[matrix.numpy_index(key)]), value)
-
-
-class _GpuVector(_GpuMatrix, Vector):
-    pass
 
 
 # These take any container as an ndarray, so that one compile serves all shapes.

@@ -31,7 +31,7 @@ def axes(*numbers: int) -> list[Axis]:
     return [Axis(operator.index(number)) for number in numbers]
 
 
-i, j, k, l = axes(0), axes(1), axes(2), axes(3)  # noqa: E741
+i, j, k, l = axes(0), axes(1), axes(2), axes(3)
 ij, ik, il, jk, jl, kl = i + j, i + k, i + l, j + k, j + l, k + l
 ijk, ijl, ikl, jkl, ijkl = ij + k, ij + l, ik + l, jk + l, ij + kl
 
@@ -206,7 +206,7 @@ def builder_of(field: Field) -> FieldsBuilder | None:
     return top if isinstance(top := field._node and field._node._root, FieldsBuilder) else None
 
 
-def rescale_index(a: Field | SNode, b: Field | SNode, I: Any) -> Any:  # noqa: E741
+def rescale_index(a: Field | SNode, b: Field | SNode, I: Any) -> Any:
     """Turn an index of `a` into the index of `b` at the same relative position."""
     if not (isinstance(a, (Field, SNode)) and isinstance(b, (Field, SNode))):
         raise QuadrantsTypeError("the first two arguments of rescale_index must be fields or SNodes")

@@ -160,7 +160,10 @@ class StructField(Field):
             raise TypeError(f"copy_from needs a struct field, not {type(other).__name__}")
         pairs = list(self._paired(other._mapped(lambda leaf: leaf)))
         for leaf, source in pairs:
-            if not isinstance(source, Field) or (leaf.shape, leaf.element_shape) != (source.shape, source.element_shape):
+            if not isinstance(source, Field) or (leaf.shape, leaf.element_shape) != (
+                source.shape,
+                source.element_shape,
+            ):
                 raise ValueError(f"cannot copy {source!r} to {leaf!r}")
         for leaf, source in pairs:
             leaf.copy_from(source)

@@ -53,7 +53,8 @@ void check_window(Context& c, const Place& place) {
   const auto& [origin, window, index] = place.numbering;
   Message message;
   message.add_text("index ").add_hole(c.b.type_of(index));
-  message.add_text(fmt::format(" is out of bounds for a view of {}, whose offset is ", label(array_of(c, place.array))));
+  message.add_text(
+      fmt::format(" is out of bounds for a view of {}, whose offset is ", label(array_of(c, place.array))));
   message.add_hole(Type::I32).add_text(" and whose size is ").add_hole(Type::I32);
   c.b.emit(Op::Check, Type::Void, std::array{inside, index, window.offset, window.size},
            c.add_site(SiteKind::Bounds, std::move(message)));
@@ -88,8 +89,8 @@ void check_place(Context& c, const Place& place) {
   for_each_doubtful_index(c, place, [&](size_t axis, Value index, Value extent) {
     const bool of_element = outer > 0 && axis >= outer;
     check_index(c, array_of(c, place.array),
-                fmt::format("{}axis {}", of_element ? "element " : "", of_element ? axis - outer : axis), index,
-                extent, axis < origin.size() ? origin[axis] : 0);
+                fmt::format("{}axis {}", of_element ? "element " : "", of_element ? axis - outer : axis), index, extent,
+                axis < origin.size() ? origin[axis] : 0);
   });
 }
 
