@@ -244,4 +244,34 @@ QD_SIM_EXPORT int cuStreamSynchronize(void* stream) {
   return in_context(__func__, [&](Driver& self, int device) { self.synchronize(device, stream); });
 }
 
+QD_SIM_EXPORT int cuStreamCreate(void** stream, unsigned flags) {
+  return in_context(__func__, [&](Driver& self, int device) {
+    require(stream);
+    *stream = self.create_stream(device, flags);
+  });
+}
+
+QD_SIM_EXPORT int cuStreamDestroy_v2(void* stream) {
+  return in_context(__func__, [&](Driver& self, int device) { self.destroy_stream(device, stream); });
+}
+
+QD_SIM_EXPORT int cuEventCreate(void** event, unsigned flags) {
+  return in_context(__func__, [&](Driver& self, int device) {
+    require(event);
+    *event = self.create_event(device, flags);
+  });
+}
+
+QD_SIM_EXPORT int cuEventDestroy_v2(void* event) {
+  return in_context(__func__, [&](Driver& self, int device) { self.destroy_event(device, event); });
+}
+
+QD_SIM_EXPORT int cuEventRecord(void* event, void* stream) {
+  return in_context(__func__, [&](Driver& self, int device) { self.record_event(device, event, stream); });
+}
+
+QD_SIM_EXPORT int cuStreamWaitEvent(void* stream, void* event, unsigned flags) {
+  return in_context(__func__, [&](Driver& self, int device) { self.wait_for_event(device, stream, event, flags); });
+}
+
 }  // namespace qd::sim

@@ -1,9 +1,10 @@
-// One simulated device: its memory, its queue of work, and the error that it is stuck with.
+// One simulated device: its memory, its streams of work, and the error that it is stuck with.
 #pragma once
 
 #include <cstdint>
 #include <deque>
 #include <functional>
+#include <map>
 #include <optional>
 
 #include "machine/memory.h"
@@ -20,14 +21,27 @@ class Device {
 
   explicit Device(uint32_t identity) : memory(identity) {}
 
+  // The work that a stream had been given at some moment.
+  struct Mark {
+    uintptr_t stream = 0;
+    uint64_t position = 0;
+  };
+
+  // Stream 0 is the default one. All others are non-blocking: work runs only when something waits for it.
+  void add_stream(uintptr_t stream) { queues_[stream]; }
+  void remove_stream(uintptr_t stream);
+  bool has_stream(uintptr_t stream) const { return queues_.contains(stream); }
+
   // A full queue runs its oldest work, as a real one would make the caller wait for it.
-  void enqueue(Work work);
+  void enqueue(uintptr_t stream, Work work);
+  Mark mark(uintptr_t stream) const;
+  void run_to(Mark mark);
   void drain();
-  size_t pending() const { return queue_.size(); }
+  size_t pending() const;
 
   // Throws the sticky error, if there is one.
   void check() const;
-  // Drops the queue and the sticky error.
+  // Drops the queues and the sticky error.
   void recover();
 
   DeviceMemory memory;
@@ -36,9 +50,15 @@ class Device {
  private:
   static constexpr size_t kQueueDepth = 4096;
 
-  void run_oldest();
+  struct Queue {
+    std::deque<Work> waiting;
+    uint64_t started = 0;
+  };
 
-  std::deque<Work> queue_;
+  void run_oldest(Queue& queue);
+  void drop_work();
+
+  std::map<uintptr_t, Queue> queues_{{0, {}}};
   Status sticky_ = Status::kSuccess;
 };
 

@@ -67,12 +67,11 @@ void Driver::device_name(char* name, int room, int ordinal) const {
 
 void Driver::check_stream(int device, void* stream) const {
   devices_[device].check();
-  // Both vendors also name the legacy default stream with 1.
-  require(reinterpret_cast<uintptr_t>(stream) <= 1, Status::kInvalidHandle, "only the legacy default stream exists");
+  require(devices_[device].has_stream(stream_number(stream)), Status::kInvalidHandle, "the device has no such stream");
 }
 
-void Driver::submit(int device, Device::Work work) {
-  devices_[device].enqueue(std::move(work));
+void Driver::submit(int device, void* stream, Device::Work work) {
+  devices_[device].enqueue(stream_number(stream), std::move(work));
   if (settings.eager) devices_[device].drain();
 }
 
@@ -82,7 +81,7 @@ void Driver::drain_all() {
 
 void Driver::synchronize(int device, void* stream) {
   check_stream(device, stream);
-  devices_[device].drain();
+  devices_[device].run_to(devices_[device].mark(stream_number(stream)));
   devices_[device].check();
 }
 

@@ -106,6 +106,14 @@ class Driver {
   void copy(int device, uint64_t destination, uint64_t source, size_t bytes, void* stream);
   void set_bytes(int device, uint64_t destination, unsigned char value, size_t bytes, void* stream);
 
+  // stream_calls.cpp
+  void* create_stream(int device, unsigned flags);
+  void destroy_stream(int device, void* stream);
+  void* create_event(int device, unsigned flags);
+  void destroy_event(int device, void* handle);
+  void record_event(int device, void* handle, void* stream);
+  void wait_for_event(int device, void* stream, void* handle, unsigned flags);
+
   // module_calls.cpp
   void* load_module(int device, const void* image);
   void unload_module(int device, void* module);
@@ -135,10 +143,22 @@ class Driver {
     uint32_t& shared_limit;
   };
 
+  struct Event {
+    int device;
+    Device::Mark mark;
+  };
+
+  // Both vendors also name the legacy default stream with 1.
+  static uintptr_t stream_number(void* stream) {
+    const auto number = reinterpret_cast<uintptr_t>(stream);
+    return number == 1 ? 0 : number;
+  }
+
+  Event& event(int device, void* handle);
   int begin_call(const char* name);
   // Throws unless the device can take work on this stream.
   void check_stream(int device, void* stream) const;
-  void submit(int device, Device::Work work);
+  void submit(int device, void* stream, Device::Work work);
   // Work on any device may use memory that is about to go.
   void drain_all();
   // The host bytes behind a range of device or pinned memory.
@@ -150,6 +170,7 @@ class Driver {
   std::deque<Device> devices_;
   PinnedMemory pinned_;
   std::map<uintptr_t, Module> modules_;
+  std::map<uintptr_t, Event> events_;
   uintptr_t next_handle_ = 0x1000;
   // What was still there when a context ended. It would have leaked had another library held the context too.
   LiveCounts abandoned_;

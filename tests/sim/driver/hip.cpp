@@ -1,5 +1,6 @@
 // The face of libamdhip64.so.6.
 #include <cstring>
+#include <utility>
 
 #include "driver/driver.h"
 #include "driver/status_names.h"
@@ -15,16 +16,19 @@ Driver& driver() {
 namespace {
 
 thread_local int current_device = 0;
+thread_local int last_error = 0;
 
 uint64_t number(const void* address) { return reinterpret_cast<uint64_t>(address); }
 
 // HIP initialises itself at any call.
 template <typename Body>
 int with_devices(const char* name, const Body& body) {
-  return driver().call(name, [&](Driver& self) {
+  const int status = driver().call(name, [&](Driver& self) {
     require(self.settings.device_count != 0, Status::kNoDevice);
     body(self);
   });
+  if (status != 0) last_error = status;
+  return status;
 }
 
 template <typename Body>
@@ -79,6 +83,8 @@ const StatusName& known_status(int status) {
 
 QD_SIM_EXPORT const char* hipGetErrorName(int status) { return known_status(status).hip; }
 QD_SIM_EXPORT const char* hipGetErrorString(int status) { return known_status(status).text; }
+
+QD_SIM_EXPORT int hipGetLastError() { return std::exchange(last_error, 0); }
 
 QD_SIM_EXPORT int hipInit(unsigned flags) {
   return with_devices(__func__, [&](Driver&) { require(flags == 0); });
@@ -223,6 +229,36 @@ QD_SIM_EXPORT int hipModuleLaunchKernel(void* function, unsigned grid_x, unsigne
 
 QD_SIM_EXPORT int hipStreamSynchronize(void* stream) {
   return on_device(__func__, [&](Driver& self, int device) { self.synchronize(device, stream); });
+}
+
+QD_SIM_EXPORT int hipStreamCreateWithFlags(void** stream, unsigned flags) {
+  return on_device(__func__, [&](Driver& self, int device) {
+    require(stream);
+    *stream = self.create_stream(device, flags);
+  });
+}
+
+QD_SIM_EXPORT int hipStreamDestroy(void* stream) {
+  return on_device(__func__, [&](Driver& self, int device) { self.destroy_stream(device, stream); });
+}
+
+QD_SIM_EXPORT int hipEventCreateWithFlags(void** event, unsigned flags) {
+  return on_device(__func__, [&](Driver& self, int device) {
+    require(event);
+    *event = self.create_event(device, flags);
+  });
+}
+
+QD_SIM_EXPORT int hipEventDestroy(void* event) {
+  return on_device(__func__, [&](Driver& self, int device) { self.destroy_event(device, event); });
+}
+
+QD_SIM_EXPORT int hipEventRecord(void* event, void* stream) {
+  return on_device(__func__, [&](Driver& self, int device) { self.record_event(device, event, stream); });
+}
+
+QD_SIM_EXPORT int hipStreamWaitEvent(void* stream, void* event, unsigned flags) {
+  return on_device(__func__, [&](Driver& self, int device) { self.wait_for_event(device, stream, event, flags); });
 }
 
 }  // namespace qd::sim

@@ -69,10 +69,10 @@ void Driver::upload(int device, uint64_t destination, const void* source, size_t
   if (bytes == 0) return;
   std::byte* target = device_range(destination, bytes);
   if (check_host_range(source, bytes)) {
-    submit(device, copying(target, source, bytes));
+    submit(device, stream, copying(target, source, bytes));
     return;
   }
-  submit(device, [target, snapshot = std::string(static_cast<const char*>(source), bytes)] {
+  submit(device, stream, [target, snapshot = std::string(static_cast<const char*>(source), bytes)] {
     std::memcpy(target, snapshot.data(), snapshot.size());
     return std::nullopt;
   });
@@ -94,13 +94,13 @@ void Driver::copy(int device, uint64_t destination, uint64_t source, size_t byte
   const std::byte* origin = device_range(source, bytes);
   const uint64_t distance = std::max(destination, source) - std::min(destination, source);
   require(distance == 0 || distance >= bytes, Status::kInvalidValue, "a copy between overlapping ranges is undefined");
-  submit(device, copying(target, origin, bytes));
+  submit(device, stream, copying(target, origin, bytes));
 }
 
 void Driver::set_bytes(int device, uint64_t destination, unsigned char value, size_t bytes, void* stream) {
   check_stream(device, stream);
   if (bytes == 0) return;
-  submit(device, [target = device_range(destination, bytes), value, bytes] {
+  submit(device, stream, [target = device_range(destination, bytes), value, bytes] {
     std::memset(target, value, bytes);
     return std::nullopt;
   });

@@ -118,7 +118,7 @@ void Driver::launch(int device, const LaunchRequest& request) {
                 read_parameters(request, kernel, vendor)};
   if (launches.size() == kLaunchesKept) launches.pop_front();
   launches.push_back({kernel.name, launch.blocks, launch.threads, launch.shared_bytes, launch.parameters});
-  submit(device, [this, device, launch = std::move(launch)] {
+  submit(device, request.stream, [this, device, launch = std::move(launch)] {
     return Grid(launch, settings.hardware, settings.rules, devices_[device].memory, pinned_).run();
   });
 }
