@@ -6,6 +6,7 @@
 
 #include "quadrants/core/ir/parameters.h"
 #include "quadrants/runtime/errors.h"
+#include "quadrants/runtime/fetching.h"
 #include "quadrants/runtime/staging.h"
 
 namespace qd {
@@ -129,6 +130,19 @@ void Kernel::launch(std::span<uint64_t> slots, std::span<const ArrayView> arrays
   } else {
     bind(slots, arrays, host).launch(slots, results, host, false);
   }
+}
+
+void Kernel::launch_fetched(std::span<runtime::Device* const> homes, std::span<uint64_t> slots,
+                            std::span<const ArrayView> arrays, std::span<uint64_t> results, runtime::Host& host) {
+  host.before_waiting();
+  const runtime::Fetching fetching(signature_, arrays, homes);
+  try {
+    launch(slots, fetching.views(), results, host);
+  } catch (const KernelFailure&) {
+    fetching.copy_back();
+    throw;
+  }
+  fetching.copy_back();
 }
 
 }  // namespace qd

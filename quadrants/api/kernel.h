@@ -15,10 +15,14 @@ class Kernel {
   Kernel(std::shared_ptr<Runtime> runtime, ir::Function traced, bool fast_math);
 
   const Signature& signature() const { return signature_; }
+  Runtime& runtime() const { return *runtime_; }
 
   // The caller has put the scalars in `slots`. `arrays` are in the order in which they were declared.
   void launch(std::span<uint64_t> slots, std::span<const ArrayView> arrays, std::span<uint64_t> results,
               runtime::Host& host);
+  // For arrays of which some are on a GPU other than the device. `homes` has that GPU for those, and null for the rest.
+  void launch_fetched(std::span<runtime::Device* const> homes, std::span<uint64_t> slots,
+                      std::span<const ArrayView> arrays, std::span<uint64_t> results, runtime::Host& host);
 
   // Compiles for arrays like these, on any target, and runs nothing.
   Artifact compile_for(const std::string& target, std::span<const ArrayView> arrays, Listing* listing,

@@ -27,6 +27,7 @@ Runtime::Runtime(Options options) : compile_(std::move(options.compile)) {
   }
   compile_.in_order = options.threads == 1;
   if (options.gpu) {
+    gpu_ = {options.gpu->target.vendor, options.gpu->index};
     if (compile_.target.empty()) compile_.target = options.gpu->target.name;
     device_ = runtime::make_gpu_device(*options.gpu,
                                        {options.random_seed, compile_.gpu_traps, options.waits_for_each_launch});
@@ -34,6 +35,14 @@ Runtime::Runtime(Options options) : compile_(std::move(options.compile)) {
     compile_.target = choose_level(compile_.target).name;
     device_ = runtime::make_cpu_device(options.threads, options.random_seed);
   }
+}
+
+runtime::Device& Runtime::device_of(runtime::GpuId gpu) {
+  if (gpu == gpu_) return *device_;
+  const std::scoped_lock lock(opening_);
+  std::unique_ptr<runtime::Device>& device = other_gpus_[gpu];
+  if (!device) device = runtime::make_gpu_device(runtime::find_gpu(gpu.vendor, gpu.index), {});
+  return *device;
 }
 
 }  // namespace qd

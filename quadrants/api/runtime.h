@@ -1,6 +1,8 @@
 #pragma once
 
+#include <map>
 #include <memory>
+#include <mutex>
 #include <optional>
 
 #include "quadrants/api/compiler.h"
@@ -23,6 +25,10 @@ class Runtime {
   explicit Runtime(Options options);
 
   runtime::Device& device() { return *device_; }
+  // Which GPU that is, if it is one.
+  const std::optional<runtime::GpuId>& gpu() const { return gpu_; }
+  // The device, or another GPU that holds an argument. The latter is opened on first use, and only serves to copy.
+  runtime::Device& device_of(runtime::GpuId gpu);
   const CompileOptions& compile_options() const { return compile_; }
   // For kernels that are made afterwards, which must not be happening meanwhile.
   void reconfigure(bool in_order, int gpu_block_size) {
@@ -33,6 +39,9 @@ class Runtime {
  private:
   CompileOptions compile_;
   std::unique_ptr<runtime::Device> device_;
+  std::optional<runtime::GpuId> gpu_;
+  std::mutex opening_;
+  std::map<runtime::GpuId, std::unique_ptr<runtime::Device>> other_gpus_;
 };
 
 }  // namespace qd

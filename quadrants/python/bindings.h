@@ -11,6 +11,7 @@ namespace py = pybind11;
 
 void bind_devices(py::module_& module);
 void bind_builder(py::module_& module);
+void bind_exchange(py::module_& module);
 void bind_plan(py::module_& module);
 void bind_launcher(py::module_& module);
 

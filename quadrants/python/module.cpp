@@ -3,7 +3,9 @@
 #include "quadrants/api/storage.h"
 #include "quadrants/core/error.h"
 #include "quadrants/python/bindings.h"
+#include "quadrants/python/values.h"
 #include "quadrants/runtime/errors.h"
+#include "quadrants/runtime/threads.h"
 
 namespace qd::python {
 namespace {
@@ -50,6 +52,9 @@ PYBIND11_MODULE(_core, module) {
   py::list types;
   for (const TypeInfo& type : kTypes) types.append(type.name);
   module.attr("TYPES") = types;
+  module.attr("OPERATORS") = operator_arities();
+  module.def("with_enough_stack",
+             [](const py::function& run) { return runtime::with_enough_stack([&] { return run(); }); });
   module.def("promote", promote);
   module.def("set_log_level", [](const std::string& level) { logger().set_level(spdlog::level::from_str(level)); });
   module.def("log", [](const std::string& level, std::string_view text) {
@@ -58,6 +63,7 @@ PYBIND11_MODULE(_core, module) {
 
   bind_devices(module);
   bind_builder(module);
+  bind_exchange(module);
   bind_plan(module);
   bind_launcher(module);
 }

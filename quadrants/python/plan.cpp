@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "quadrants/python/foreign_arrays.h"
 #include "quadrants/python/python_host.h"
 #include "quadrants/python/values.h"
 
@@ -17,8 +18,9 @@ namespace qd::python {
 // One walk through the steps. It holds what it has fetched until the launch is over.
 class Plan::Binding {
  public:
-  Binding(const Plan& plan, std::span<PyObject*> objects, std::span<uint64_t> slots, std::span<ArrayView> arrays)
-      : slots(slots), arrays(arrays), steps_(plan.steps_), objects_(objects) {
+  Binding(const Plan& plan, std::span<PyObject*> objects, std::span<uint64_t> slots, std::span<ArrayView> arrays,
+          ForeignArrays& foreign)
+      : slots(slots), arrays(arrays), foreign(foreign), steps_(plan.steps_), objects_(objects) {
     std::ranges::copy(plan.fixed_arrays_, arrays.begin());
   }
   Binding(const Binding&) = delete;
@@ -38,6 +40,7 @@ class Plan::Binding {
 
   const std::span<uint64_t> slots;
   const std::span<ArrayView> arrays;
+  ForeignArrays& foreign;
 
  private:
   // A new reference, or null.
@@ -104,6 +107,9 @@ class Plan::Binding {
         return view_numpy_array(object, step.type, step.rank, arrays[step.number]) && elements_match(step);
       case Test::OwnArray:
         return bind_own_array(step, object) && elements_match(step);
+      case Test::ForeignArray:
+        return foreign.bind(*step.library, object, step.type, step.rank, step.number, arrays[step.number]) &&
+               elements_match(step);
     }
     return false;
   }
@@ -117,42 +123,53 @@ Plan::Plan(std::shared_ptr<Kernel> kernel, std::vector<Step> steps, const std::v
            PyObject* convert_results)
     : kernel_(std::move(kernel)), steps_(std::move(steps)), convert_results_(convert_results) {
   for (const Storage* storage : fields) fixed_arrays_.push_back(storage ? storage->view() : ArrayView{});
+  for (Step& step : steps_) {
+    if (step.test != Test::ForeignArray) continue;
+    step.library = &py::handle(step.expected).cast<const ArrayLibrary&>();
+    ++foreign_arrays_;
+    foreign_axes_ += step.rank;
+  }
+}
+
+template <class Use>
+auto Plan::with_binding(Use use) const {
+  const auto objects = STACK_SPAN(PyObject*, steps_.size());
+  const auto slots = STACK_SPAN(uint64_t, kernel_->signature().slots);
+  const auto arrays = STACK_SPAN(ArrayView, fixed_arrays_.size());
+  const auto entries = STACK_SPAN(ForeignArrays::Entry, foreign_arrays_);
+  const auto words = STACK_SPAN(int64_t, 2 * foreign_axes_);
+  ForeignArrays foreign(entries, words);
+  Binding binding(*this, objects, slots, arrays, foreign);
+  return use(binding);
 }
 
 int64_t Plan::mismatch(PyObject* const* arguments) const {
-  std::vector<PyObject*> objects(steps_.size());
-  std::vector<uint64_t> slots(kernel_->signature().slots);
-  std::vector<ArrayView> arrays(fixed_arrays_.size());
-  return Binding(*this, objects, slots, arrays).first_failure(arguments, false);
+  return with_binding([&](Binding& binding) { return binding.first_failure(arguments, false); });
 }
 
 py::tuple Plan::compile(PyObject* const* arguments, const std::string& target) const {
-  std::vector<PyObject*> objects(steps_.size());
-  std::vector<uint64_t> slots(kernel_->signature().slots);
-  std::vector<ArrayView> arrays(fixed_arrays_.size());
-  Binding binding(*this, objects, slots, arrays);
-  if (binding.first_failure(arguments, true) >= 0) throw py::value_error(kChangedWhileCompiling);
   Listing listing;
-  const Artifact artifact = [&] {
-    const py::gil_scoped_release released;
-    return kernel_->compile_for(target, arrays, &listing);
-  }();
+  const Artifact artifact = with_binding([&](Binding& binding) {
+    if (binding.first_failure(arguments, true) >= 0) throw py::value_error(kChangedWhileCompiling);
+    PythonHost host;
+    return kernel_->compile_for(target, binding.arrays, &listing, &host);
+  });
   return py::make_tuple(listing.ir, listing.llvm, listing.assembly, to_bytes(artifact.image.bytes));
 }
 
 py::object Plan::call(PyObject* const* arguments, bool fresh) const {
   if (retired && !fresh) return {};
-  const auto objects = STACK_SPAN(PyObject*, steps_.size());
-  const auto slots = STACK_SPAN(uint64_t, kernel_->signature().slots);
-  const auto arrays = STACK_SPAN(ArrayView, fixed_arrays_.size());
   const auto results = STACK_SPAN(uint64_t, kernel_->signature().results.size());
-  Binding binding(*this, objects, slots, arrays);
-  if (binding.first_failure(arguments, fresh) >= 0) return {};
-  {
-    PythonHost host;
-    kernel_->launch(slots, arrays, results, host);
-  }
-  return to_python(results);
+  return with_binding([&](Binding& binding) -> py::object {
+    if (binding.first_failure(arguments, fresh) >= 0) return {};
+    if (binding.foreign.empty()) {
+      PythonHost host;
+      kernel_->launch(binding.slots, binding.arrays, results, host);
+    } else {
+      binding.foreign.launch(*kernel_, binding.slots, binding.arrays, results);
+    }
+    return to_python(results);
+  });
 }
 
 py::object Plan::to_python(std::span<const uint64_t> words) const {
@@ -190,6 +207,7 @@ void bind_plan(py::module_& module) {
       .value("SCALARS", Test::Scalars)
       .value("NUMPY_ARRAY", Test::NumPyArray)
       .value("OWN_ARRAY", Test::OwnArray)
+      .value("FOREIGN_ARRAY", Test::ForeignArray)
       .finalize();
 
   const auto step_from = [](py::handle step) {

@@ -5,6 +5,8 @@
 
 namespace qd::python {
 
+class ArrayLibrary;
+
 inline constexpr const char* kChangedWhileCompiling =
     "an array that the kernel uses changed while it was being compiled";
 
@@ -27,6 +29,7 @@ class Plan {
     Scalars,     // passes `shape` values of `type`, from slot `number`
     NumPyArray,  // passes array `number`, of `type`, `rank` and elements of `shape`
     OwnArray,
+    ForeignArray,  // of the library `expected`
   };
 
   struct Step {
@@ -40,6 +43,7 @@ class Plan {
     Type type;
     int rank;
     std::vector<int64_t> shape;
+    const ArrayLibrary* library = nullptr;
   };
 
   // `fields` has, for each array parameter, its storage if that is the same in every launch.
@@ -61,12 +65,17 @@ class Plan {
  private:
   class Binding;
 
+  // Calls `use` with a new Binding, whose memory is on the stack.
+  template <class Use>
+  auto with_binding(Use use) const;
   py::object to_python(std::span<const uint64_t> words) const;
 
   std::shared_ptr<Kernel> kernel_;
   std::vector<Step> steps_;
   std::vector<ArrayView> fixed_arrays_;
   PyObject* convert_results_;
+  size_t foreign_arrays_ = 0;
+  size_t foreign_axes_ = 0;
 };
 
 }  // namespace qd::python

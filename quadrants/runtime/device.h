@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "quadrants/core/artifact/artifact.h"
+#include "quadrants/core/artifact/gpu_target.h"
 
 namespace qd::runtime {
 
@@ -33,6 +34,22 @@ class Executable {
   virtual void launch(std::span<uint64_t> arguments, std::span<uint64_t> results, Host& host, bool wait) const = 0;
 };
 
+struct GpuId {
+  GpuVendor vendor;
+  int index;
+
+  friend auto operator<=>(const GpuId&, const GpuId&) = default;
+};
+
+// Another library that works on a GPU's memory, through streams of its own.
+class Peer {
+ public:
+  virtual ~Peer() = default;
+
+  // Where its next work from this thread would go.
+  virtual void* current_stream(GpuId gpu) const = 0;
+};
+
 // Device memory. It never moves, and may outlive its device.
 using Buffer = std::shared_ptr<std::byte>;
 
@@ -52,6 +69,12 @@ class Device {
   virtual void copy(std::byte* to, const std::byte* from, size_t bytes, Direction direction) = 0;
   // The executable must not outlive the device.
   virtual std::unique_ptr<Executable> load(Artifact artifact) = 0;
+
+  // From now on, each call is ordered as if its work went to the peer's current stream. The peer must outlive the
+  // device. `host` may be null.
+  virtual void follow(const Peer& /*peer*/, Host* /*host*/) {}
+  // Makes a stream of the driver wait for all work so far.
+  virtual void hand_over(void* /*stream*/) {}
 
   virtual void synchronize() {}
   // After a fault. Every call then throws a DeviceError.

@@ -21,6 +21,8 @@ CUDA_CONSTANTS = {
     "kNoDevice": "@ == CUDA_ERROR_NO_DEVICE",
     "kLaunchBufferPointer": "@ == QD_ADDRESS(CU_LAUNCH_PARAM_BUFFER_POINTER)",
     "kLaunchBufferSize": "@ == QD_ADDRESS(CU_LAUNCH_PARAM_BUFFER_SIZE)",
+    "kEventWithoutTiming": "@ == CU_EVENT_DISABLE_TIMING",
+    "kLegacyStream": "@ == QD_ADDRESS(CU_STREAM_LEGACY)",
     # The oldest version is our choice, so only its scale can be checked.
     "kCuda.oldest_version": "@ <= CUDA_VERSION && @ > CUDA_VERSION / 2",
     "kCuda.multiprocessors": "@ == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT",
@@ -39,6 +41,8 @@ HIP_CONSTANTS = {
     "kNoDevice": "@ == hipErrorNoDevice",
     "kLaunchBufferPointer": "@ == QD_ADDRESS(HIP_LAUNCH_PARAM_BUFFER_POINTER)",
     "kLaunchBufferSize": "@ == QD_ADDRESS(HIP_LAUNCH_PARAM_BUFFER_SIZE)",
+    "kEventWithoutTiming": "@ == hipEventDisableTiming",
+    "kLegacyStream": "@ == QD_ADDRESS(hipStreamLegacy)",
     "kHip.oldest_version": "@ < HIP_VERSION * 2 && @ > HIP_VERSION / 2",
     "kHip.multiprocessors": "@ == hipDeviceAttributeMultiprocessorCount",
     "kHip.threads_per_multiprocessor": "@ == hipDeviceAttributeMaxThreadsPerMultiProcessor",
@@ -71,7 +75,7 @@ ALTERNATIVES = {"hipGetDevicePropertiesR0600": "hipGetDeviceProperties"}
 # Everything that a set of headers does not declare.
 LACKING = {
     "cuda": set(),
-    "hip5": {"hipGetDevicePropertiesR0600", "kHip6ArchOffset"},
+    "hip5": {"hipGetDevicePropertiesR0600", "kHip6ArchOffset", "kLegacyStream"},
     "hip7": {"hipGetDeviceProperties"},
 }
 

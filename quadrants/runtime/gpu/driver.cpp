@@ -79,6 +79,8 @@ const Driver& Driver::of(GpuVendor vendor) {
 }
 
 void Driver::fail(const char* function, Status status) const {
+  // HIP keeps the error for the thread, and PyTorch would report it as its own.
+  if (!is_cuda()) hip_take_error.address();
   const char* name = is_cuda() ? nullptr : hip_error_name.address(status);
   const char* text = is_cuda() ? nullptr : hip_error_text.address(status);
   const bool known = !is_cuda() || (cuda_error_name.address(status, &name) == kSuccess &&

@@ -13,6 +13,8 @@ inline constexpr int kDeinitialised = 4;  // the process is ending
 inline constexpr int kNoDevice = 100;
 inline constexpr uintptr_t kLaunchBufferPointer = 1;
 inline constexpr uintptr_t kLaunchBufferSize = 2;
+inline constexpr unsigned kEventWithoutTiming = 2;
+inline constexpr uintptr_t kLegacyStream = 1;  // another name for the null stream
 
 struct VendorConstants {
   int oldest_version;  // in the driver's own numbering

@@ -36,6 +36,12 @@ class GpuDevice : public Device {
     });
   }
 
+  void follow(const Peer& peer, Host* host) override { gpu_.stream.follow(peer, host); }
+
+  void hand_over(void* stream) override {
+    gpu_.stream.submit(nullptr, [&] { gpu_.stream.hand_over(stream); });
+  }
+
   void synchronize() override {
     gpu_.stream.submit(nullptr, [&] { gpu_.stream.finish(); });
   }

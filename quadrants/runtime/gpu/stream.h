@@ -7,6 +7,7 @@
 #include "quadrants/core/artifact/gpu_abi.h"
 #include "quadrants/runtime/device.h"
 #include "quadrants/runtime/gpu/context.h"
+#include "quadrants/runtime/gpu/peer_streams.h"
 
 namespace qd::runtime {
 
@@ -19,7 +20,7 @@ struct LoadedKernel {
   bool is_queued = false;
 };
 
-// The driver's default stream, which is ordered with PyTorch's, and the failures of the work on it.
+// The driver's default stream, kept in order with those of its peers, and the failures of the work on it.
 class Stream {
  public:
   Stream(std::shared_ptr<Context> context, bool traps);
@@ -30,6 +31,7 @@ class Stream {
   template <class Calls>
   void submit(Host* host, Calls&& calls) {
     driver_.refuse_if_inherited();
+    const std::vector<void*> others = peers_.current();
     std::unique_lock lock(mutex_, std::try_to_lock);
     if (!lock) {
       if (host) host->before_waiting();
@@ -39,13 +41,21 @@ class Stream {
     try {
       const Context::Scope scope(*context_);
       prepare();
+      for (void* other : others) peers_.order(other, nullptr);
       calls();
+      for (void* other : others) peers_.order(nullptr, other);
     } catch (const DriverError& error) {
       explain(error);
     }
   }
 
+  void follow(const Peer& peer, Host* host) {
+    // The empty call orders the work so far.
+    if (peers_.add(peer)) submit(host, [] {});
+  }
+
   // The rest is for `calls`.
+  void hand_over(void* stream) { peers_.order(nullptr, stream); }
   void note_launch(const std::shared_ptr<LoadedKernel>& kernel);
   // Waits, and throws KernelFailure if a check has failed.
   void finish();
@@ -68,6 +78,7 @@ class Stream {
   std::shared_ptr<Context> context_;
   const Driver& driver_;
   bool traps_;
+  PeerStreams peers_{context_};
   std::shared_ptr<void> pinned_;
   abi::FailureRecord* record_;
   std::shared_ptr<void> control_;
