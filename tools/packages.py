@@ -26,7 +26,6 @@ SYSTEM_PACKAGES = [
     "liblld-22-dev",
     "libsleef-dev",
     "libspdlog-dev",
-    "libtbb-dev",
     "libzstd-dev",
     "lld-22",
     "llvm-22",

@@ -33,10 +33,10 @@ def succeeds(*command: str | Path, **env: str) -> bool:
 
 
 @contextlib.contextmanager
-def exclusive(name: str = "dev") -> Iterator[None]:
+def exclusive(name: str = "dev", folder: Path = BUILD) -> Iterator[None]:
     """Keep other `dev` processes out: neither pip nor Ninja tolerates a second copy of itself."""
-    BUILD.mkdir(exist_ok=True)
-    with open(BUILD / f"{name}.lock", "w") as lock:
+    folder.mkdir(parents=True, exist_ok=True)
+    with open(folder / f"{name}.lock", "w") as lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:

@@ -8,7 +8,8 @@ from collections.abc import Callable, Sequence
 from tools import simulate
 from tools.build import build
 from tools.lint import CHECKS
-from tools.shell import BUILD, JOBS, PYTHON, note, succeeds
+from tools.pytorch import provide_torch
+from tools.shell import BUILD, JOBS, PYTHON, VENV, note, succeeds
 
 
 def _ctest() -> bool:
@@ -16,6 +17,7 @@ def _ctest() -> bool:
 
 
 def _pytest(args: Sequence[str], full: bool, env: dict[str, str]) -> bool:
+    provide_torch(VENV)
     # An empty expression overrides the `-m "not full"` in pyproject.toml.
     selection = ["-m", ""] if full else []
     # An arch that is named must work, so a simulator that does not load is an error and not a skip.
