@@ -114,6 +114,7 @@ def test_sym_eig(n, dtype, count):
         assert_small((vectors * values[:, None, :] @ vectors.mT - a) / norm(a), a, name)
 
 
+@pytest.mark.qd(exclude=["amdgpu"])  # It is slow to compile there, and the full run has it.
 def test_sym_eig_of_the_largest_size():
     a = np.random.default_rng(0).normal(size=(3, 12, 12))
     np.testing.assert_allclose(eigenpairs(a + a.mT)[0], np.linalg.eigvalsh(a + a.mT), atol=1e-13)

@@ -41,6 +41,34 @@ starts in the margin."""
 
 run = make()
 '''
+DECORATED = '''\
+import quadrants as qd
+
+def keep(*_, **__):
+    return lambda function: function
+
+@keep(
+"""
+def run(): pass
+""",
+    lambda x: x,  # def run(
+)
+# between decorators
+
+@qd.kernel
+def run(
+    x: qd.i32,
+    broken: qd.template(),
+) -> qd.i32:
+    "\u2028 and \x85 end no line, # and this is no comment"
+    if qd.static(broken):
+        return x + missing
+    return (x
++ 1
+)
+@keep()
+def other(): pass
+'''
 ACCENTED = PLAIN.replace("x", "é")
 # Each has the bytes of a file, and the columns before the undefined name once the line is stripped.
 FILES = {
@@ -48,6 +76,10 @@ FILES = {
     "tabs": (PLAIN.replace("    ", "\t").encode(), 11),
     "inner tab": (PLAIN.replace("+ missing", "+\tmissing").encode(), 16),
     "crlf": (NESTED.replace("\n", "\r\n").encode(), 11),
+    "multi-line decorator": (DECORATED.encode(), 11),
+    "all at once": (DECORATED.replace("    ", "\t").replace("\n", "\r\n").replace("x", "é").encode("utf-8-sig"), 11),
+    "multi-byte coding": (f"# -*- coding: gbk -*-\n{PLAIN.replace('x', '速度')}".encode("gbk"), 14),
+    "normalised names": (PLAIN.replace("x: ", "\uff58: ").encode(), 11),
     "form feed": (PLAIN.replace("\n\n", "\n\f\n").encode(), 11),
     "no final newline": (PLAIN.rstrip().encode(), 11),
     "bom": (ACCENTED.encode("utf-8-sig"), 11),
@@ -88,6 +120,23 @@ def check(run, file, content, column):
 @pytest.mark.parametrize("content, column", FILES.values(), ids=FILES)
 def test_kernel_runs_and_is_quoted(path, content, column):
     check(load(path, content).run, path, content, column)
+
+
+@pytest.mark.parametrize("content", [content for content, _ in FILES.values()], ids=FILES)
+def test_failure_at_run_time_is_quoted(path, content):
+    run = load(path, content.replace(b"missing", b"qd.i32(1) // 0")).run
+    with pytest.raises(ZeroDivisionError) as caught:
+        run(2, True)
+    line = content[: content.index(b"missing")].count(b"\n") + 1
+    assert f'File "{path}", line {line}, in run' in str(caught.value) and "// 0" in str(caught.value)
+
+
+def test_names_of_files_and_functions_beyond_ascii(path):
+    path = path.with_name("données \udcff.py")
+    module = load(path, PLAIN.replace("run", "步").replace("missing", "1 // x").encode())
+    assert module.步(2, False) == 3
+    with pytest.raises(ZeroDivisionError, match="données .*line 6, in 步"):
+        module.步(0, True)
 
 
 @pytest.mark.parametrize("edit", [lambda path: path.write_text("\n" + PLAIN.replace("1", "7")), lambda p: p.unlink()])

@@ -10,7 +10,7 @@ from typing import Any
 
 from quadrants.lang import log, state
 from quadrants.lang.arch import Arch
-from quadrants.types.scalars import DataType, f32, f64, i32, i64, u32, u64
+from quadrants.types.scalars import DataType, f16, f32, f64, i32, i64, u32, u64
 
 # These tune or describe features that have no counterpart here, so any value gives the same results.
 _IGNORED: dict[str, Any] = {
@@ -52,7 +52,7 @@ _IGNORED: dict[str, Any] = {
 _IGNORED_FAMILIES = ("print_", "offline_cache_", "quant_opt_", "mesh_", "external_metal_command_queue")
 
 _CHOICES: dict[str, tuple[Any, ...]] = {
-    "default_fp": (f32, f64),
+    "default_fp": (f16, f32, f64),
     "default_ip": (i32, i64),
     "assert_mode": ("stop", "trap"),
     "log_level": log.LEVELS,

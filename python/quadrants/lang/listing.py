@@ -6,6 +6,7 @@ import dataclasses
 import types
 from typing import Any
 
+from quadrants import _core
 from quadrants.lang import session, state
 from quadrants.lang.arch import amdgpu, cpu, cuda
 from quadrants.lang.kernel import Kernel
@@ -44,7 +45,7 @@ def compile(kernel: Any, /, *args: Any, target: str | None = None, **kwargs: Any
         arch = program.config.arch
         program.config.arch = cuda if target.startswith("sm_") else amdgpu if target.startswith("gfx") else cpu
         try:
-            traced = trace_kernel(kernel._source, arguments, program)
+            traced = _core.with_enough_stack(lambda: trace_kernel(kernel._source, arguments, program))
         finally:
             program.config.arch = arch
-        return CompiledKernel(kernel._source.name, target, *traced.plan.compile(arguments, target))
+    return CompiledKernel(kernel._source.name, target, *traced.plan.compile(arguments, target))

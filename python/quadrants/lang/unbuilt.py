@@ -9,8 +9,7 @@ _REASONS = {
     "qd": {
         _LATER: """ad algorithms aot checkpoint create_event create_stream Event graph graph_do_while GraphStatus
             perf_dispatch profiler stop_grad Stream stream_parallel tools""",
-        _SPARSE: """activate append BitpackedFields deactivate deactivate_all_snodes get_addr is_active length Mesh
-            mesh_patch_idx MeshInstance no_activate rescale_index sparse""",
+        _SPARSE: "BitpackedFields Mesh mesh_patch_idx MeshInstance sparse",
         _LINALG: "linalg sparse_matrix_builder",
         _INTERNAL: "DeviceCapability experimental Format",
         "is a deprecated spelling; use qd.graph.parallel or qd.graph.parallel_context": """graph_parallel

@@ -83,7 +83,7 @@ class Source:
         self.function = function
         self.code = code = function.__code__
         self.name = code.co_name
-        self.file = code.co_filename
+        self.file = code.co_filename.encode(errors="backslashreplace").decode()  # Native code takes only UTF-8.
         if code.co_flags & (inspect.CO_VARARGS | inspect.CO_VARKEYWORDS) or code.co_kwonlyargcount:
             raise QuadrantsSyntaxError(
                 f"{self.heading()}kernels and funcs cannot take *args, **kwargs or keyword-only parameters"
@@ -94,7 +94,7 @@ class Source:
         # Read now, because the file may have been edited by the time of the first call.
         self.lines = _lines_of(function)
         # A notebook's cell has no time. Its debugger may write it to a file, which does not compile as the cell did.
-        self._is_from_file = linecache.cache.get(self.file, ())[1:2] != (None,)
+        self._is_from_file = linecache.cache.get(code.co_filename, ())[1:2] != (None,)
         self._annotations = dict(function.__annotations__)
         if any(isinstance(annotation, str) for annotation in self._annotations.values()):
             self._evaluate_annotations(self._defining_locals(), strict=False)
@@ -141,7 +141,8 @@ class Source:
 
     def _was_edited(self) -> bool:
         """Whether the lines are not those that Python compiled, as when an inner `def` runs after an edit."""
-        if not self._is_from_file or not os.path.isfile(self.file) or os.path.getmtime(self.file) < _STARTED:
+        path = self.code.co_filename
+        if not self._is_from_file or not os.path.isfile(path) or os.path.getmtime(path) < _STARTED:
             return False
         # pytest rewrites assertions, with names that no source can have, and then the code cannot be compared.
         is_comparable = all(map(str.isidentifier, self.code.co_names))
