@@ -64,7 +64,12 @@ def particles(kind):
             f[i].vel = (qd.Vector([0.0, 1.0, 0.0]) - f[i].pos) / f[i].mass
             f[i].pos += f[i].vel
 
-    return step, f.pos.to_numpy
+    def result():
+        f.pos.fill(3)
+        step()
+        return f.pos.to_numpy()
+
+    return step, result
 
 
 def stencil(layout):

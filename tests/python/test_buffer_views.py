@@ -106,6 +106,14 @@ def test_indices_are_checked_against_the_window():
             narrow(view, offset, size)
 
 
+def test_a_slice_of_a_clamped_array_clamps_to_its_window():
+    @qd.kernel
+    def read(a: qd.types.ndarray(boundary="clamp"), i: int) -> int:
+        return a[2:5][i]
+
+    assert [read(counting(), i) for i in (-1, 1, 20)] == [2, 3, 4]
+
+
 def test_mistakes():
     a = counting()
     for error, action in [

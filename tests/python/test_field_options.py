@@ -144,3 +144,32 @@ def test_ndarray_gradients_follow_the_argument():
     assert (plain.grad, plain.has_grad(), second.has_grad()) == (None, False, True)
     with pytest.raises(qd.QuadrantsRuntimeError, match="needs_grad"):
         seed(plain)
+
+
+@pytest.mark.xfail(reason="a kernel takes a field's grad to be constant")
+def test_a_rebound_gradient_is_noticed():
+    x, other = qd.field(float, 1, needs_grad=True), qd.field(float, 1)
+
+    @qd.kernel
+    def bump():
+        x.grad[0] += 1
+
+    bump()
+    first, x.grad = x.grad, other
+    bump()
+    assert (first[0], other[0]) == (1, 1)
+
+
+@pytest.mark.qd(include=["cpu"])
+def test_members_beyond_four_gibibytes():
+    n = 2**29 + 3
+    f = qd.Struct.field({"a": qd.i32, "b": qd.i32}, shape=n)
+
+    @qd.kernel
+    def tail():
+        for i in range(n - 40, n):
+            f[i].b = f[n - 1 - i % 2].a + i
+
+    f[n - 1].a = 5
+    tail()
+    assert (f.b[n - 1], f.b[n - 2], f.b[1]) == (n + 4, n - 2, 0)

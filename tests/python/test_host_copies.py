@@ -35,6 +35,16 @@ def test_threads_cover_every_element(order):
 
 
 @pytest.mark.qd(include=["cpu"])
+def test_copies_that_bypass_the_cache():
+    x = qd.Vector.ndarray(3, qd.u8, 23_000_001)
+    values = np.resize(np.arange(251, dtype=np.uint8), 3 * x.shape[0] + 1)[1:].reshape(-1, 3)
+    x.from_numpy(values)
+    assert np.array_equal(x.to_numpy(), values)
+    x.fill([1, 2, 3])
+    assert x.to_numpy(copy=False).tobytes() == b"\1\2\3" * x.shape[0]
+
+
+@pytest.mark.qd(include=["cpu"])
 def test_copying_from_a_view_of_itself():
     x, values = qd.field(int, (200, 200)), np.arange(40_000).reshape(200, 200)
     x.from_numpy(values)

@@ -1,7 +1,7 @@
 """Pickles and copies of containers."""
 
+import base64
 import copy
-import pathlib
 import pickle
 
 import numpy as np
@@ -14,9 +14,23 @@ copiers = pytest.mark.parametrize(
     "clone", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))], ids=["copy", "pickle"]
 )
 
+FORMAT_1 = """
+gASVXAMAAAAAAAB9lCiMB25kYXJyYXmUjBpxdWFkcmFudHMuc3RvcmFnZS5waWNrbGluZ5SMB3Jlc3RvcmWUk5R9lCiMB3ZlcnNpb26USwGMBGtpbmSU
+aAGMBHR5cGWUfZQojAVkdHlwZZSMA2Y2NJSMBXNoYXBllEsCSwGGlHVoDEsChZSMBW9yZGVylEsAhZSMBm9mZnNldJRLAIWUjAZsYXlvdXSUjANBT1OU
+jARuYW1llIwAlIwEZGF0YZRdlH2UKIwFdmFsdWWUQyCamZmZmZm5PwAAAAAAAACAAAAAAAAA8H8BAAAAAAAAAJSMBGdyYWSUQyAAAAAAAAAIQAAAAAAA
+AAhAAAAAAAAACEAAAAAAAAAIQJR1YXWFlFKUjAVmaWVsZJRoBH2UKGgGSwFoB2ggaAh9lChoCowDaTE2lGgMSwKFlHVoDEsCSwOGlGgPSwFLAIaUaBFK
+/////0sChpRoE4wDU09BlGgVjAh2ZWxvY2l0eZRoF12UfZRoGkMYAAABAAIAAwAEAAUABgAHAAgACQAKAAsAlHNhdYWUUpSMBnN0cnVjdJRoBH2UKGgG
+SwFoB2ggaAh9lCiMB21lbWJlcnOUfZQojAJvbpR9lChoCowCdTGUaAwpdYwFaW5uZXKUfZQoaDJ9lCiMAXiUfZQoaAqMBGJmMTaUaAwpdYwBeZR9lCho
+CowDdTY0lGgMKXV1jAdtZXRob2RzlH2UdXVoQH2UdWgMKWgPKWgRKWgTaBRoFWgWaBddlCh9lGgaQwEBlHN9lGgaQwLAP5RzfZRoGkMI//////////+U
+c2V1hZRSlIwGdGVuc29ylIwJcXVhZHJhbnRzlIwEd3JhcJSTlGgEfZQoaAZLAWgHaAFoCH2UKGgKjANmMzKUaAwpdWgMSwJLA4aUaA9LAUsAhpRoEUsA
+SwCGlGgTaBRoFWgWaBddlH2UaBpDGAAAAAAAAIA/AAAAQAAAQEAAAIBAAACgQJRzYXWFlFKUhZRSlIwEbGluZZRoBH2UKGgGSwFoB2gBaAh9lChoCowC
+dTiUaAwpdWgMSwOFlGgPSwCFlGgRaBJoE2gUaBVoFmgXXZR9lGgaQwMHCAmUc2F1hZRSlIwEdmlld5RoTYwKQnVmZmVyVmlld5STlGhnSwFLAoeUUpR1
+Lg==
+"""
+
 
 def samples():
-    """What data/containers_v1.pickle was made from. Neither may change."""
+    """What FORMAT_1 was made from. Neither may change."""
     ndarray = qd.Matrix.ndarray(2, 1, qd.f64, 2, needs_grad=True)
     ndarray.from_numpy(np.array([[[0.1], [-0.0]], [[np.inf], [5e-324]]]))
     ndarray.grad.fill(3)
@@ -44,7 +58,7 @@ def assert_like_samples(found):
 
 
 def test_stored_pickles_still_open():
-    assert_like_samples(pickle.loads((pathlib.Path(__file__).parent / "data/containers_v1.pickle").read_bytes()))
+    assert_like_samples(pickle.loads(base64.b64decode(FORMAT_1)))
 
 
 @copiers

@@ -91,6 +91,8 @@ def test_a_mistake_changes_nothing():
         f.from_numpy({"a": np.ones(2)})
     with pytest.raises(TypeError, match="struct"):
         f.a.copy_from(f)
+    with pytest.raises(AttributeError, match="replaced"):
+        f.a = 1
     assert not f.a.to_numpy().any()
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+from quadrants.lang import state
 from quadrants.lang.exception import QuadrantsRuntimeError, QuadrantsSyntaxError
 from quadrants.storage import fields, pending, struct_fields
 from quadrants.storage.allocation import Grid, Layout
@@ -21,6 +22,7 @@ def make_field(
     needs_dual: bool = False,
     layout: Layout = Layout.AOS,
 ) -> Field:
+    state.require_host("creating a field")
     if not isinstance(layout, Layout):
         raise TypeError(f"layout must be qd.Layout.AOS or qd.Layout.SOA, not {layout!r}")
     made = struct_fields.declare(dtype, name)

@@ -20,6 +20,14 @@ from quadrants.storage.containers import DESTROYED, Field
 from quadrants.storage.fields import ScalarField
 from quadrants.types.scalars import i64
 
+# fmt: off
+__all__ = [
+    "SNode", "FieldsBuilder", "root", "axes", "rescale_index", "get_addr",
+    "i", "j", "k", "l", "ij", "ik", "il", "jk", "jl", "kl", "ijk", "ijl", "ikl", "jkl", "ijkl",
+    "is_active", "activate", "deactivate", "deactivate_all_snodes", "no_activate", "append", "length",
+]
+# fmt: on
+
 
 class Axis(NamedTuple):
     number: int

@@ -26,8 +26,8 @@ class StructField(Field):
     def __init__(
         self, members: dict[str, Field], types: Mapping[str, Any], methods: Mapping[str, Any], name: str
     ) -> None:
-        self._members, self._member_types, self._methods = members, types, methods
         self.name = name
+        self._members, self._member_types, self._methods = members, types, methods
         self._name = "" if name == "<Struct>" else name
         for key, member in members.items():
             self._adopt(member, f".{key}")
@@ -45,6 +45,11 @@ class StructField(Field):
         made = StructField(parts, {key: self._member_types[key] for key in parts}, self._methods, "")
         self._adopt(made, f".{kind}")
         return made
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in vars(self).get("_members", ()):
+            raise AttributeError(f"the member '{name}' cannot be replaced; use its fill() or copy_from()")
+        super().__setattr__(name, value)
 
     @property
     def keys(self) -> list[str]:

@@ -262,7 +262,8 @@ Place element(Context& c, ir::ArrayId array, std::span<const Tensor> indices, Nu
          outer.size() == 1 ? "index" : "indices");
   }
   for (size_t axis = 0; axis < rank && c.clamped_arrays.contains(array); ++axis) {
-    const Value last = c.b.cast(c.b.binary_constant(Op::Sub, c.b.extent(array, axis), 1), c.b.type_of(outer[axis]));
+    const Value extent = numbering.window.size == ir::kNoValue ? c.b.extent(array, axis) : numbering.window.size;
+    const Value last = c.b.cast(c.b.binary_constant(Op::Sub, extent, 1), c.b.type_of(outer[axis]));
     outer[axis] = c.b.binary_constant(Op::Max, c.b.binary(Op::Min, outer[axis], last), 0);
   }
   // An index that wraps here is out of range afterwards too, because each valid one fits an i32.
