@@ -153,7 +153,7 @@ class StructField(Field):
         for leaf, accepted in [(leaf, leaf._accepted(part)) for leaf, part in self._picked(array)]:
             leaf.from_numpy(accepted)
 
-    def to_torch(self, device: Any = None, *, copy: bool | None = True) -> dict[str, Any]:
+    def to_torch(self, device: Any = None, *, copy: bool | None = True) -> dict[str, Any]:  # type: ignore[override]
         return self._mapped(lambda leaf: leaf.to_torch(device=device, copy=copy))
 
     def from_torch(self, tensor: Any) -> None:
