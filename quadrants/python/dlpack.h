@@ -17,6 +17,7 @@ struct Version {
 inline constexpr Version kVersion{1, 1};
 
 enum class DeviceType : int32_t {  // NOLINT(performance-enum-size)
+  Unset = 0,
   Cpu = 1,
   Cuda = 2,
   CudaHost = 3,

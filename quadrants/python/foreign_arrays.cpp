@@ -24,9 +24,10 @@ std::optional<GpuId> gpu_of(dlpack::Device device) {
       return GpuId{GpuVendor::Nvidia, device.device_id};
     case DeviceType::Rocm:
       return GpuId{GpuVendor::Amd, device.device_id};
+    default:
+      throw ArgumentError(fmt::format("it is on a device of DLPack type {}, which is not the CPU, CUDA or ROCm",
+                                      static_cast<int>(device.device_type)));
   }
-  throw ArgumentError(fmt::format("it is on a device of DLPack type {}, which is not the CPU, CUDA or ROCm",
-                                  static_cast<int>(device.device_type)));
 }
 
 uintptr_t address_of(const dlpack::Tensor& tensor) {

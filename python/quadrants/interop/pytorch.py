@@ -6,6 +6,7 @@ import functools
 import importlib
 import sys
 import warnings
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -133,8 +134,9 @@ def _note_use(tensor: Any, written: bool) -> None:
             torch.autograd.graph.increment_version(tensor)
 
 
-def _current_stream(index: int) -> int:
-    return require().cuda.current_stream(index).cuda_stream
+def _stream_finder(torch: Any) -> Callable[[int], int]:
+    """Every launch may call this, and the private function runs no Python."""
+    return getattr(torch._C, "_cuda_getCurrentRawStream", lambda index: torch.cuda.current_stream(index).cuda_stream)
 
 
 def _samples(torch: Any) -> Samples:
@@ -147,7 +149,7 @@ def _samples(torch: Any) -> Samples:
 def library() -> _core.ArrayLibrary:
     torch = require()
     api = getattr(torch.Tensor, dlpack.EXCHANGE_API, None)
-    return _core.ArrayLibrary(Protocol(_export, api, torch.Tensor, _note_use, _current_stream, _samples(torch)))
+    return _core.ArrayLibrary(Protocol(_export, api, torch.Tensor, _note_use, _stream_finder(torch), _samples(torch)))
 
 
 def _required_gradient(tensor: Any) -> Any:
@@ -164,7 +166,7 @@ def gradients() -> _core.ArrayLibrary:
         lambda tensor: _export(_required_gradient(tensor)),
         base=require().Tensor,
         note_use=lambda tensor, written: _note_use(_required_gradient(tensor), written),
-        current_stream=_current_stream,
+        current_stream=_stream_finder(require()),
     )
     return _core.ArrayLibrary(protocol)
 
