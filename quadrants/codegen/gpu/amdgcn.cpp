@@ -3,6 +3,7 @@
 
 #include "quadrants/codegen/gpu/code_object.h"
 #include "quadrants/codegen/gpu/vendor.h"
+#include "quadrants/codegen/llvm/narrow_floats.h"
 
 namespace qd::codegen {
 namespace {
@@ -87,14 +88,19 @@ class Amdgcn : public Vendor {
   }
 
   Value* widen(Builder& ir, const GpuTarget& target, Value* value, Type from) const override {
+    if (from == Type::F16) return convert_half(ir, value, from, Type::F32);
     if (!converts_fp8(target, from)) return nullptr;
     return ir.CreateIntrinsic(is_bf8(from) ? Intrinsic::amdgcn_cvt_f32_bf8 : Intrinsic::amdgcn_cvt_f32_fp8,
                               {ir.CreateZExt(value, ir.getInt32Ty()), ir.getInt32(0)});
   }
 
   Value* narrow(Builder& ir, const GpuTarget& target, Value* value, Type to) const override {
+    // LLVM would merge the conversion with what comes before it: into v_fma_mixlo_f16 with an addend of +0, which loses
+    // a product's -0, or into v_rcp_f16, which is not correctly rounded.
+    const auto apart = [&] { return ir.CreateArithmeticFence(value, value->getType()); };
+    if (to == Type::F16) return convert_half(ir, apart(), Type::F32, to);
     if (to == Type::BF16 && target.name == "gfx950") {
-      return ir.CreateBitCast(ir.CreateFPTrunc(value, ir.getBFloatTy()), ir.getInt16Ty());
+      return ir.CreateBitCast(ir.CreateFPTrunc(apart(), ir.getBFloatTy()), ir.getInt16Ty());
     }
     if (!converts_fp8(target, to)) return nullptr;
     const auto id = is_bf8(to) ? Intrinsic::amdgcn_cvt_pk_bf8_f32 : Intrinsic::amdgcn_cvt_pk_fp8_f32;

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include "quadrants/codegen/gpu/math_library.h"
-#include "quadrants/codegen/llvm/narrow_floats.h"
 #include "quadrants/core/analysis/dependence.h"
 #include "quadrants/core/analysis/resources.h"
 
@@ -59,7 +58,6 @@ Value* GpuThread::math(Op op, Type type, llvm::ArrayRef<Value*> operands) {
 }
 
 Value* GpuThread::convert(Value* value, Type from, Type to) {
-  if (Value* half = convert_half(ir, value, from, to)) return half;
   const GpuModule& gpu = function.gpu;
   return to == Type::F32 ? gpu.vendor.widen(ir, gpu.options.target, value, from)
                          : gpu.vendor.narrow(ir, gpu.options.target, value, to);

@@ -1,6 +1,7 @@
 #include <llvm/IR/IntrinsicsNVPTX.h>
 
 #include "quadrants/codegen/gpu/vendor.h"
+#include "quadrants/codegen/llvm/narrow_floats.h"
 
 namespace qd::codegen {
 namespace {
@@ -53,6 +54,7 @@ class Nvptx : public Vendor {
 
   // FP8 converts in pairs, of which the low one is used.
   Value* widen(Builder& ir, const GpuTarget& target, Value* value, Type from) const override {
+    if (from == Type::F16) return convert_half(ir, value, from, Type::F32);
     if (!converts_fp8(target, from)) return nullptr;
     const auto id = from == Type::F8E5M2 ? Intrinsic::nvvm_e5m2x2_to_f16x2_rn : Intrinsic::nvvm_e4m3x2_to_f16x2_rn;
     Value* pair = ir.CreateIntrinsic(id, {ir.CreateZExt(value, ir.getInt16Ty())});
@@ -60,6 +62,7 @@ class Nvptx : public Vendor {
   }
 
   Value* narrow(Builder& ir, const GpuTarget& target, Value* value, Type to) const override {
+    if (to == Type::F16) return convert_half(ir, value, Type::F32, to);
     if (to == Type::BF16 && target.capability >= 80) {
       return ir.CreateBitCast(ir.CreateIntrinsic(Intrinsic::nvvm_f2bf16_rn, {value}), ir.getInt16Ty());
     }

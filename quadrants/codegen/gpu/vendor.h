@@ -44,7 +44,7 @@ class Vendor {
   // Of an f32, within 2 ULP.
   virtual llvm::Value* rsqrt(Builder& ir, llvm::Value* value) const = 0;
 
-  // TaskTarget::convert, for bf16 and FP8. An intrinsic that the target lacks would end the process.
+  // TaskTarget::convert. An intrinsic that the target lacks would end the process.
   virtual llvm::Value* widen(Builder& ir, const GpuTarget& target, llvm::Value* value, Type from) const = 0;
   virtual llvm::Value* narrow(Builder& ir, const GpuTarget& target, llvm::Value* value, Type to) const = 0;
 };

@@ -64,6 +64,8 @@ class Lowering {
         return call_hook(builder_, hooks::trap);
       case id::fmuladd:
         return builder_.CreateFMA(operand(0), operand(1), operand(2));
+      case id::arithmetic_fence:
+        return operand(0);
       case id::assume:
       case id::lifetime_start:
       case id::lifetime_end:
