@@ -18,6 +18,9 @@ struct Unsupported {
 // Rejects what no later step handles. The module still has the GPU's data layout.
 void check_module(const llvm::Module& module, Vendor vendor);
 
+// Makes the conversions of narrow floats behave as the vendor's do.
+void lower_conversions(llvm::Module& module, Vendor vendor);
+
 // Replaces target intrinsics with hooks, and rejects any intrinsic that is not known.
 void lower_intrinsics(llvm::Module& module, Vendor vendor);
 

@@ -89,6 +89,7 @@ Contents retarget(llvm::Module& module, Vendor vendor, const llvm::Triple& host,
   module.setTargetTriple(host);
   module.setDataLayout(host_layout);
   place_shared_memory(module);
+  lower_conversions(module, vendor);
   lower_intrinsics(module, vendor);
   add_guards(module);
 
