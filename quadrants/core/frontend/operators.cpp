@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "quadrants/core/float_format.h"
+
 namespace qd::frontend {
 namespace {
 
@@ -177,6 +179,22 @@ Value integer_power(Context& c, Value base, Value exponent) {
   return b.make_control(Op::Loop, initial, b.close_region(std::move(yields)))[0];
 }
 
+// Converting a large exponent rounds it. The result is in range only for a base so near 1 that a linear term makes up
+// for that.
+Value power_of_magnitude(ir::Builder& b, Value size, Value exponent) {
+  const Type type = b.type_of(size);
+  const Value rounded = b.cast(exponent, type);
+  const Value result = b.binary(Op::Pow, size, rounded);
+  if (bits_of(b.type_of(exponent)) <= precision_of(type)) return result;
+  const Value high = b.binary(Op::Sub, b.cast(b.binary_constant(Op::And, exponent, ~0xFFFF), type), rounded);
+  const Value lost = b.binary(Op::Add, high, b.cast(b.binary_constant(Op::And, exponent, 0xFFFF), type));
+  if (b.function().constant(lost) == Number::of(type, 0)) return result;
+  const Value term = b.binary(Op::Mul, lost, b.binary_constant(Op::Sub, size, 1));
+  const Value is_small = b.binary_constant(Op::Lt, b.unary(Op::Abs, term), 1);
+  const Value in_range = b.binary(Op::And, is_small, b.binary(Op::Lt, result, b.constant(Number::highest(type))));
+  return b.select(in_range, b.binary(Op::Add, result, b.binary(Op::Mul, result, term)), result);
+}
+
 Value float_power(ir::Builder& b, Value base, Value exponent) {
   const Type type = b.type_of(base);
   const bool integral = is_integer(b.type_of(exponent));
@@ -193,8 +211,7 @@ Value float_power(ir::Builder& b, Value base, Value exponent) {
     }
   }
   if (!integral) return b.binary(Op::Pow, base, exponent);
-  // Converting a large exponent loses its parity.
-  const Value magnitude = b.binary(Op::Pow, b.unary(Op::Abs, base), b.cast(exponent, type));
+  const Value magnitude = power_of_magnitude(b, b.unary(Op::Abs, base), exponent);
   const Value odd = b.cast(b.binary_constant(Op::And, exponent, 1), Type::U1);
   return b.select(odd, b.binary(Op::CopySign, magnitude, base), magnitude);
 }
