@@ -44,7 +44,7 @@ bool is_real(PyObject* object) {
 }
 
 Type type_of(PyArrayObject* array) {
-  if (!PyArray_ISNOTSWAPPED(array)) return Type::Void;
+  if (PyArray_DESCR(array)->byteorder == NPY_OPPBYTE) return Type::Void;
   switch (PyArray_TYPE(array)) {
     case NPY_BOOL:
       return Type::U1;
@@ -154,6 +154,11 @@ bool read_scalars(PyObject* object, Type type, std::span<const int64_t> shape, u
     // NumPy arrays and our host matrices.
     static PyObject* const tolist = PyUnicode_InternFromString("tolist");
     source = py::reinterpret_steal<py::object>(PyObject_CallMethodNoArgs(object, tolist));
+    if (failed()) {
+      const bool suits = !PyUnicode_Check(object) && PySequence_Size(object) == shape[0];
+      if (failed() || !suits) return false;
+      source = py::reinterpret_steal<py::object>(PySequence_List(object));
+    }
     if (failed() || !PyList_Check(source.ptr())) return false;
   }
   const std::span items(PySequence_Fast_ITEMS(source.ptr()), PySequence_Fast_GET_SIZE(source.ptr()));
