@@ -1,4 +1,4 @@
-"""Operators, promotion, casts, literals and elementary functions."""
+"""Promotion, literals, mixed operands and accuracy. test_conformance.py has each operator and cast on each type."""
 
 import enum
 import itertools
@@ -9,92 +9,23 @@ import numpy as np
 import pytest
 
 import quadrants as qd
+from number_tables import (
+    INTEGERS,
+    NUMPY,
+    assert_identical,
+    combinations,
+    edge_values,
+    evaluate,
+    promoted,
+    quiet_numpy,
+    ulp_errors,
+    wrap,
+)
 
-pytestmark = pytest.mark.qd
+pytestmark = [pytest.mark.qd, quiet_numpy]
 
-INTEGERS = ["i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64"]
 FLOATS = ["f32", "f64"]
-NUMPY = {name: np.dtype(f"{name[0]}{int(name[1:]) // 8}") for name in INTEGERS + FLOATS}
 Array = qd.types.ndarray()
-
-
-@pytest.fixture(autouse=True)
-def quiet_numpy():
-    with np.errstate(all="ignore"):
-        yield
-
-
-def edge_values(name):
-    dtype = NUMPY[name]
-    if name in FLOATS:
-        info = np.finfo(dtype)
-        positive = [0, info.smallest_subnormal, info.tiny, 0.1, 0.5, 1, 1 + info.eps, 2.5, 3, 7, 1e10, info.max, np.inf]
-        return np.array([*positive, *(-float(x) for x in positive), np.nan], dtype)
-    info = np.iinfo(dtype)
-    values = {0, 1, 2, 3, 7, -1, -2, -7, 100, info.min, info.min + 1, info.max // 2 + 1, info.max - 1, info.max}
-    return np.array(sorted(v for v in values if info.min <= v <= info.max), dtype)
-
-
-def all_pairs(a, b):
-    return np.repeat(a, len(b)), np.tile(b, len(a))
-
-
-def wrap(values, name):
-    return np.array([v % 2**64 for v in values], np.uint64).astype(NUMPY[name])
-
-
-def assert_identical(actual, expected):
-    """Equal values, with NaN equal to NaN and -0.0 unequal to 0.0."""
-    np.testing.assert_array_equal(actual, expected)
-    zeros = np.asarray(expected) == 0
-    np.testing.assert_array_equal(np.signbit(actual)[zeros], np.signbit(expected)[zeros])
-
-
-def ulp_error(actual, exact):
-    rounded = exact.astype(actual.dtype)
-    error = np.abs(actual - exact) / np.spacing(np.abs(rounded))
-    return np.where((actual == rounded) | (np.isnan(actual) & np.isnan(rounded)), 0, error).max()
-
-
-@pytest.mark.parametrize("name", INTEGERS)
-def test_integer_operators_wrap(name):
-    @qd.kernel
-    def apply(a: Array, b: Array, out: Array):
-        for i in a:
-            x, y = a[i], b[i]
-            results = [x + y, x - y, x * y, x & y, x | y, x ^ y, ~x, -x, abs(x), min(x, y), max(x, y)]
-            for k in qd.static(range(len(results))):
-                out[k, i] = results[k]
-
-    a, b = all_pairs(edge_values(name), edge_values(name))
-    expected = [a + b, a - b, a * b, a & b, a | b, a ^ b, ~a, -a, abs(a), np.minimum(a, b), np.maximum(a, b)]
-    # A wider output shows whether the operation itself wrapped.
-    out = np.zeros((len(expected), len(a)), np.int64)
-    apply(a, b, out)
-    np.testing.assert_array_equal(out, np.array(expected).astype(np.int64))
-
-
-@pytest.mark.parametrize("name", INTEGERS)
-def test_integer_division(name):
-    @qd.kernel
-    def divide(a: Array, b: Array, out: Array):
-        for i in a:
-            out[0, i] = a[i] // b[i]
-            out[1, i] = a[i] % b[i]
-            out[2, i] = qd.raw_div(a[i], b[i])
-            out[3, i] = qd.raw_mod(a[i], b[i])
-
-    values = edge_values(name)
-    a, b = all_pairs(values, values[values != 0])
-    out = np.zeros((4, len(a)), a.dtype)
-    divide(a, b, out)
-
-    pairs = list(zip(a.tolist(), b.tolist(), strict=True))
-    truncated = [abs(x) // abs(y) * (1 if (x < 0) == (y < 0) else -1) for x, y in pairs]
-    np.testing.assert_array_equal(out[0], wrap([x // y for x, y in pairs], name))
-    np.testing.assert_array_equal(out[1], wrap([x % y for x, y in pairs], name))
-    np.testing.assert_array_equal(out[2], wrap(truncated, name))
-    np.testing.assert_array_equal(out[3], wrap([x - y * q for (x, y), q in zip(pairs, truncated, strict=True)], name))
 
 
 @pytest.mark.parametrize("name", INTEGERS)
@@ -127,7 +58,7 @@ def test_shifts_keep_the_left_type_and_saturate_the_count(name):
             out[2, i] = qd.bit_shr(a[i], count[i])
 
     bits = int(name[1:])
-    a, count = all_pairs(edge_values(name), np.array([0, 1, 5, bits - 1, bits, bits + 1, 100, 256, 257], np.int32))
+    a, count = combinations(edge_values(name), np.array([0, 1, 5, bits - 1, bits, bits + 1, 100, 256, 257], np.int32))
     out = np.zeros((3, len(a)), np.int64)
     shift(a, count, out)
     pairs = list(zip(a.tolist(), count.tolist(), strict=True))
@@ -137,7 +68,7 @@ def test_shifts_keep_the_left_type_and_saturate_the_count(name):
 
 @pytest.mark.parametrize(
     "left, right",
-    [(t, t) for t in INTEGERS + FLOATS] + [("i8", "u8"), ("i32", "u32"), ("u64", "i64"), ("i8", "u64"), ("u16", "i32")],
+    [("i8", "u8"), ("i32", "u32"), ("u64", "i64"), ("i8", "u64"), ("u16", "i32")],
 )
 def test_comparisons_go_by_value(left, right):
     @qd.kernel
@@ -147,7 +78,7 @@ def test_comparisons_go_by_value(left, right):
             for k in qd.static(range(6)):
                 out[k, i] = results[k]
 
-    a, b = all_pairs(edge_values(left), edge_values(right))
+    a, b = combinations(edge_values(left), edge_values(right))
     out = np.zeros((6, len(a)), np.int32)
     compare(a, b, out)
     operators = [operator.lt, operator.le, operator.eq, operator.ne, operator.ge, operator.gt]
@@ -162,29 +93,25 @@ def test_integer_power(name):
             out[0, i] = a[i] ** b[i]
             out[1, i] = a[i] ** 3
 
-    a, b = all_pairs(edge_values(name), np.array([0, 1, 2, 5, 31, 100], NUMPY[name]))
+    a, b = combinations(edge_values(name), np.array([0, 1, 2, 5, 31, 100], NUMPY[name]))
     out = np.zeros((2, len(a)), a.dtype)
     power(a, b, out)
     np.testing.assert_array_equal(out[0], wrap(map(pow, a.tolist(), b.tolist()), name))
     np.testing.assert_array_equal(out[1], wrap([x**3 for x in a.tolist()], name))
 
 
-@pytest.mark.parametrize("name", FLOATS)
-def test_float_operators_keep_special_values(name):
-    @qd.kernel
-    def apply(a: Array, b: Array, out: Array):
-        for i in a:
-            x, y = a[i], b[i]
-            results = [x + y, x - y, x * y, x / y, x % y, -x, abs(x), qd.sqrt(x), x - x, x * 0, x + 0, x / x, x / 3]
-            for k in qd.static(range(len(results))):
-                out[k, i] = results[k]
+@pytest.mark.parametrize("name", ["f16", "bf16", *FLOATS])
+def test_simplifications_keep_special_values(name):
+    x = edge_values(name)
+    functions = [lambda x: x - x, lambda x: x * 0, lambda x: x + 0, lambda x: x / x, lambda x: 0 - x]
+    for actual, function in zip(evaluate(functions, [x.dtype] * len(functions), [x]), functions, strict=True):
+        assert_identical(actual, function(x).astype(x.dtype))
 
-    a, b = all_pairs(edge_values(name), edge_values(name))
-    expected = [a + b, a - b, a * b, a / b, a % b, -a, abs(a), np.sqrt(a), a - a, a * 0, a + 0, a / a, a / 3]
-    out = np.zeros((len(expected), len(a)), a.dtype)
-    apply(a, b, out)
-    for actual, wanted in zip(out, expected, strict=True):
-        assert_identical(actual, wanted)
+
+@pytest.mark.parametrize("name", FLOATS)
+def test_max_of_many_operands_skips_nan(name):
+    a, b = combinations(edge_values(name), edge_values(name))
+    assert_identical(*evaluate([lambda a, b: qd.max(a, 2, b)], [a.dtype], [a, b]), np.fmax(np.fmax(a, 2), b))
 
 
 @pytest.mark.qd(fast_math=False)
@@ -207,57 +134,6 @@ def test_fast_math_does_not_reassociate():
         return (x + y) - y
 
     assert absorb(1.0, 1e10) == 0.0
-
-
-@pytest.mark.parametrize("name", FLOATS)
-def test_float_floor_division(name):
-    @qd.kernel
-    def divide(a: Array, b: Array, out: Array):
-        for i in a:
-            out[i] = a[i] // b[i]
-
-    a, b = all_pairs(*[np.array([7.5, -7.5, 2, -2, 0.25, 6], NUMPY[name])] * 2)
-    out = np.zeros_like(a)
-    divide(a, b, out)
-    np.testing.assert_array_equal(out, a // b)
-
-
-@pytest.mark.parametrize("name", FLOATS)
-def test_min_skips_nan_and_minimum_propagates_it(name):
-    @qd.kernel
-    def extremes(a: Array, b: Array, out: Array):
-        for i in a:
-            out[0, i] = qd.min(a[i], b[i])
-            out[1, i] = qd.max(a[i], b[i])
-            out[2, i] = qd.minimum(a[i], b[i])
-            out[3, i] = qd.maximum(a[i], b[i])
-            out[4, i] = max(a[i], 2, b[i])
-
-    a, b = all_pairs(edge_values(name), edge_values(name))
-    out = np.zeros((5, len(a)), a.dtype)
-    extremes(a, b, out)
-    expected = [np.fmin(a, b), np.fmax(a, b), np.minimum(a, b), np.maximum(a, b), np.fmax(np.fmax(a, 2), b)]
-    np.testing.assert_array_equal(out, expected)
-
-
-@pytest.mark.parametrize("name", FLOATS)
-def test_rounding(name):
-    @qd.kernel
-    def rounded(a: Array, out: Array):
-        for i in a:
-            out[0, i] = qd.floor(a[i])
-            out[1, i] = qd.ceil(a[i])
-            out[2, i] = qd.round(a[i])
-
-    dtype = NUMPY[name].type
-    # Adding a half and truncating gets these two wrong.
-    traps = np.array([np.nextafter(dtype(0.5), dtype(0)), 1 / np.finfo(dtype).eps + 1], dtype)
-    a = np.concatenate([edge_values(name), traps, -traps])
-    out = np.zeros((3, len(a)), dtype)
-    rounded(a, out)
-    whole = np.trunc(a)
-    away = np.where(abs(a - whole) >= 0.5, whole + np.sign(a), whole)
-    assert_identical(out, np.array([np.floor(a), np.ceil(a), away]))
 
 
 def test_rounding_to_an_integer_type():
@@ -285,10 +161,7 @@ def test_frexp(name):
 
 @pytest.mark.qd(unrolling_limit=0)
 def test_promotion_table():
-    def promoted(a, b):
-        return max(a, b, key=lambda name: (name[0] == "f", int(name[1:]), name[0] == "u"))
-
-    pairs = list(itertools.product(NUMPY, repeat=2))
+    pairs = list(itertools.product([*INTEGERS, "f16", "bf16", *FLOATS], repeat=2))
     dtypes = [(getattr(qd, a), getattr(qd, b), getattr(qd, promoted(a, b))) for a, b in pairs]
 
     @qd.kernel
@@ -407,58 +280,6 @@ def test_augmented_assignments():
     assert tuple(compute(-14)) == (steps(-14), 0.75)
 
 
-@pytest.mark.parametrize("source", INTEGERS)
-def test_casts_from_integers(source):
-    targets = [getattr(qd, name) for name in INTEGERS]
-
-    @qd.kernel
-    def convert(a: Array, integers: Array, floats: Array):
-        for i in a:
-            for k in qd.static(range(len(targets))):
-                integers[k, i] = qd.cast(a[i], targets[k])
-            floats[0, i] = qd.cast(a[i], qd.f32)
-            floats[1, i] = qd.cast(a[i], qd.f64)
-            floats[2, i] = bool(a[i])
-
-    a = edge_values(source)
-    if a.itemsize == 8:
-        a = np.append(a, a.dtype.type(2**60 + 2**36 + 1))  # rounds differently by way of f64
-    integers, floats = np.zeros((len(targets), len(a)), np.int64), np.zeros((3, len(a)))
-    convert(a, integers, floats)
-    np.testing.assert_array_equal(integers, [a.astype(NUMPY[name]).astype(np.int64) for name in INTEGERS])
-    np.testing.assert_array_equal(floats, [a.astype(np.float32), a.astype(np.float64), a != 0])
-
-
-@pytest.mark.parametrize("source", FLOATS)
-@pytest.mark.parametrize("target", INTEGERS)
-def test_float_to_integer_truncates_and_saturates(source, target):
-    dtype = getattr(qd, target)
-
-    @qd.kernel
-    def convert(a: Array, out: Array):
-        for i in a:
-            out[i] = qd.cast(a[i], dtype)
-
-    info = np.iinfo(NUMPY[target])
-    limits = np.array([float(info.min), float(info.max)], NUMPY[source])
-    a = np.concatenate([edge_values(source), limits, np.nextafter(limits, np.inf), np.nextafter(limits, -np.inf)])
-    out = np.zeros(len(a), NUMPY[target])
-    convert(a, out)
-    assert out.tolist() == [0 if math.isnan(x) else int(min(max(x, info.min), info.max)) for x in a.tolist()]
-
-
-def test_narrowing_a_float_rounds_to_nearest_even():
-    @qd.kernel
-    def convert(a: Array, out: Array):
-        for i in a:
-            out[i] = qd.f32(a[i])
-
-    a = np.append(edge_values("f64"), [1 + 2.0**-24, 1 + 3 * 2.0**-24, 1 + 2.0**-24 + 2.0**-50, 1e-42])
-    out = np.zeros_like(a)
-    convert(a, out)
-    assert_identical(out, a.astype(np.float32))
-
-
 @pytest.mark.parametrize("source, target", [("f32", "u32"), ("i32", "f32"), ("f64", "i64"), ("i8", "u8")])
 def test_bit_cast(source, target):
     dtype = getattr(qd, target)
@@ -555,7 +376,7 @@ def test_elementary_functions_are_within_four_ulp(function_name, name, samples):
     a = np.concatenate([edge_values(name), *(rng.uniform(*span, samples).astype(NUMPY[name]) for span in intervals)])
     out = np.zeros_like(a)
     apply(a, out)
-    assert ulp_error(out, reference(a.astype(np.longdouble))) <= 4
+    assert ulp_errors(out, reference(a.astype(np.longdouble))).max() <= 4
     assert_identical(out[a == 0], reference(a[a == 0]))
 
 
@@ -568,14 +389,14 @@ def test_pow_and_atan2_accuracy_and_special_cases(name):
             out[1, i] = qd.atan2(a[i], b[i])
 
     rng = np.random.default_rng(0)
-    a, b = all_pairs(edge_values(name), edge_values(name))
+    a, b = combinations(edge_values(name), edge_values(name))
     a = np.concatenate([a, rng.uniform(0, 10, 1000), rng.uniform(0.99, 1.01, 1000)]).astype(NUMPY[name])
     b = np.concatenate([b, rng.uniform(-30, 30, 1000), rng.uniform(-8000, 8000, 1000)]).astype(NUMPY[name])
     out = np.zeros((2, len(a)), a.dtype)
     apply(a, b, out)
     a, b = a.astype(np.longdouble), b.astype(np.longdouble)
-    assert ulp_error(out[0], a**b) <= 3
-    assert ulp_error(out[1], np.arctan2(a, b)) <= 4
+    assert ulp_errors(out[0], a**b).max() <= 3
+    assert ulp_errors(out[1], np.arctan2(a, b)).max() <= 4
 
 
 def test_float_to_an_integer_power():
@@ -584,6 +405,17 @@ def test_float_to_an_integer_power():
         return x**n, x**3, x**-2, x**0
 
     assert tuple(power(-1.1, -5)) == pytest.approx((-(1.1**-5), -(1.1**3), 1.1**-2, 1.0), rel=1e-15)
+
+
+@pytest.mark.parametrize("name, integer", [("f32", "i32"), ("f32", "u32"), ("f32", "i64"), ("f64", "i64")])
+def test_float_to_an_integer_power_that_it_cannot_hold(name, integer):
+    eps, limits = np.finfo(NUMPY[name]).eps, np.iinfo(NUMPY[integer])
+    bases = np.concatenate([edge_values(name), 1 + eps * np.array([-0.5, -1, 1, -3], eps.dtype), [eps / 2 - 1]])
+    large = [(int(2 / eps) << shift) + 2 ** (shift) - 1 for shift in (1, 4, 6)]
+    exponents = wrap([0, 1, -3, *large, *(-e for e in large), limits.min + 1, limits.max], integer)
+    x, n = combinations(bases, exponents)
+    (actual,) = evaluate([operator.pow], [x.dtype], [x, n])
+    assert ulp_errors(actual, x.astype(np.longdouble) ** n.astype(np.longdouble)).max() <= 3
 
 
 def test_sqrt_exp_and_log_convert_integers():
