@@ -37,6 +37,10 @@ bool interleave(const Signature::Array& first, const ArrayView& a, const Signatu
   });
 }
 
+bool overlap_matters(const Signature::Array& a, const Signature::Array& b) {
+  return a.accessed && b.accessed && (a.written || b.written) && !(a.is_field && b.is_field);
+}
+
 Span bind_one(const Signature::Array& array, const ArrayView& view, std::span<uint64_t> slots, Layout& layout) {
   const size_t rank = array.rank;
   const int64_t item = size_of(array.type);
@@ -86,15 +90,11 @@ void ArrayBinder::note_alignment(std::span<const ArrayView> views, std::span<Lay
 ArrayBinder::ArrayBinder(const Signature& signature) : parameters_(signature.arrays) {
   if (parameters_.size() > UINT16_MAX)
     throw ArgumentError(fmt::format("a kernel can use at most {} arrays", UINT16_MAX));
-  for (size_t b = 0; b < parameters_.size(); ++b) {
-    for (size_t a = 0; a < b; ++a) {
-      const Signature::Array& first = parameters_[a];
-      const Signature::Array& second = parameters_[b];
-      if (first.accessed && second.accessed && (first.written || second.written) &&
-          !(first.is_field && second.is_field)) {
-        conflicts_.emplace_back(a, b);
-      }
-    }
+  for (const Signature::Array& array : parameters_) {
+    const auto matters = [&](const Signature::Array& other) {
+      return &other != &array && overlap_matters(array, other);
+    };
+    if (std::ranges::any_of(parameters_, matters)) suspects_.push_back(&array - parameters_.data());
   }
 }
 
@@ -119,9 +119,23 @@ void ArrayBinder::bind(std::span<const ArrayView> views, std::span<uint64_t> slo
     layouts[i] = {.alias_of = static_cast<uint16_t>(i)};
     spans[i] = bind_one(parameters_[i], views[i], slots, layouts[i]);
   }
-  for (const auto& [a, b] : conflicts_) {
-    const bool meet = spans[a].begin < spans[b].end && spans[b].begin < spans[a].end;
-    if (meet && !interleave(parameters_[a], views[a], parameters_[b], views[b])) join(a, b, views, layouts);
+  // In order of address, an array can meet only those that follow it closely. Testing all pairs of a hundred arrays
+  // would cost more than the rest of the launch.
+  struct Start {
+    const std::byte* address;
+    size_t array;
+  };
+  const std::span starts(static_cast<Start*>(alloca(suspects_.size() * sizeof(Start))), suspects_.size());
+  std::ranges::transform(suspects_, starts.begin(), [&](size_t array) { return Start{spans[array].begin, array}; });
+  std::ranges::sort(starts, {}, &Start::address);
+  for (auto lower = starts.begin(); lower != starts.end(); ++lower) {
+    for (auto upper = lower + 1; upper != starts.end() && upper->address < spans[lower->array].end; ++upper) {
+      const auto [a, b] = std::minmax(lower->array, upper->array);
+      if (overlap_matters(parameters_[a], parameters_[b]) &&
+          !interleave(parameters_[a], views[a], parameters_[b], views[b])) {
+        join(a, b, views, layouts);
+      }
+    }
   }
 }
 

@@ -39,7 +39,7 @@ class ArrayBinder {
   void join(size_t a, size_t b, std::span<const ArrayView> views, std::span<Layout> layouts) const;
 
   std::vector<Signature::Array> parameters_;
-  std::vector<std::pair<uint16_t, uint16_t>> conflicts_;  // the pairs whose overlap would matter
+  std::vector<uint16_t> suspects_;  // those whose overlap with some other would matter
 };
 
 }  // namespace qd::runtime
