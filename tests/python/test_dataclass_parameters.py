@@ -116,6 +116,25 @@ def test_scalar_first_read_in_a_branch_is_valid_after_it():
     assert bodies.pos.to_numpy().tolist() == [4, 2]
 
 
+def test_func_assigns_to_its_own_copy_of_a_member():
+    @qd.func
+    def gain_of(bodies: Bodies):
+        return bodies.gain
+
+    @qd.func
+    def changed(world: World):
+        if world.steps > 0:
+            world.wind.x, world.bodies.gain = 100, 1000
+            world.wind[1] += 10
+        return world.wind.sum() + gain_of(world.bodies)
+
+    @qd.kernel
+    def run(world: World) -> tuple[qd.f32, qd.f32]:
+        return changed(world), world.wind.sum() + world.bodies.gain
+
+    assert run(world_of(1)) == (1120, 12)
+
+
 def test_one_array_in_two_members():
     @qd.kernel
     def run(bodies: Bodies):

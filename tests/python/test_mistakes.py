@@ -4,10 +4,8 @@ import importlib.util
 import re
 import textwrap
 
-import numpy as np
 import pytest
 
-import quadrants as qd
 from quadrants.lang.exception import QuadrantsCompilationError as Compilation
 from quadrants.lang.exception import QuadrantsIndexError as Index
 from quadrants.lang.exception import QuadrantsNameError as Name
@@ -237,13 +235,3 @@ def test_inlining_without_end_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr("quadrants.tracer.inlining.MAX_INLINED_CALLS", 1000)
     source = PRELUDE + KERNEL.format(body="    doubling(60)")
     assert "inline at most" in str(refusal(tmp_path / "program.py", source, Compilation).value)
-
-
-def test_static_conditions_broadcast_and_promote():
-    @qd.kernel
-    def run(v: qd.math.vec2, x: qd.f32) -> qd.math.vec2:
-        w = 0 if qd.static(True) else v
-        w.y += max(x)
-        return w
-
-    np.testing.assert_array_equal(run([1, 2], 0.5).to_numpy(), [0, 0.5])

@@ -33,6 +33,10 @@ class Ball:
     def diameter(self):
         return 2 * self.radius
 
+    @property
+    def top(self):
+        return self.centre.z + self.radius
+
     @staticmethod
     @qd.func
     def unit():
@@ -175,6 +179,18 @@ def test_captured_struct_is_guarded():
     assert run() == 4
     ball.centre.y = 1
     assert run() == 5
+
+
+def test_properties():
+    ball = Ball(radius=1)
+
+    @qd.kernel
+    def run() -> qd.f32:
+        return ball.top + Ball(10, 20).top
+
+    assert (ball.top, run()) == (1, 31)
+    ball.centre.z = 2
+    assert run() == 33
 
 
 def test_print(capfd):

@@ -2,14 +2,26 @@
 
 from __future__ import annotations
 
+import ast
 import functools
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from quadrants.lang import state
 from quadrants.lang.exception import QuadrantsSyntaxError
 from quadrants.tracer.source import Source
+
+
+def _targets(statements: Iterable[ast.stmt]) -> Iterator[ast.expr]:
+    for statement in statements:
+        if isinstance(statement, ast.Assign):
+            for target in statement.targets:
+                yield from target.elts if isinstance(target, (ast.Tuple, ast.List)) else [target]
+        elif isinstance(statement, ast.AugAssign):
+            yield statement.target
+        elif isinstance(statement, (ast.If, ast.For, ast.While)):
+            yield from _targets(statement.body + statement.orelse)
 
 
 class Function:
@@ -25,6 +37,18 @@ class Function:
         self.takes_self = self.source.names[:1] == ("self",)  # by reference, if it is a struct
         self.requires_top_level = requires_top_level
         functools.update_wrapper(self, function)
+
+    @functools.cached_property
+    def assigned_attributes(self) -> dict[str, list[tuple[str, ...]]]:
+        """For each name, the chains of attributes from it that the body assigns to or into."""
+        found: dict[str, list[tuple[str, ...]]] = {}
+        for target in _targets(self.source.tree.body):
+            path: tuple[str, ...] = ()
+            while isinstance(target, (ast.Attribute, ast.Subscript)):
+                path, target = (target.attr, *path) if isinstance(target, ast.Attribute) else (), target.value
+            if path and isinstance(target, ast.Name) and path not in found.setdefault(target.id, []):
+                found[target.id].append(path)
+        return found
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
@@ -47,6 +71,12 @@ def func(function: Callable[..., Any] | None = None, *, requires_top_level: bool
 def pyfunc(function: Callable[..., Any]) -> Any:
     """Make a func that also runs on the host, as plain Python."""
     return Function(function, True)
+
+
+def getter_of(attribute: property) -> Function:
+    """Return a property's getter as a func, so that what it reads is traced and guarded."""
+    getter: Any = attribute.fget
+    return getter if isinstance(getter, Function) else Function(getter, True)
 
 
 def data_oriented(cls: type | None = None, *, template_primitives: bool = True) -> Any:

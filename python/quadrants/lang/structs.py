@@ -256,7 +256,7 @@ def _typed_member(name: str, kind: Any, value: Any) -> Any:
         raise QuadrantsTypeError(f"the member '{name}' is a scalar of type {resolve(kind)}, and cannot hold {value!r}")
     if state.thread.trace is not None:
         return Expr(state.builder().cast(expr.native(value), resolve(kind).code))
-    return float(value) if is_real(kind) else host_math.cast(value, resolve(kind)).item()
+    return float(value) if is_real(kind) else int(host_math.cast(value, resolve(kind)))
 
 
 def _anonymous_member(value: Any) -> Any:

@@ -12,7 +12,7 @@ from quadrants._core import Source, Test
 from quadrants.lang import expr
 from quadrants.lang.exception import QuadrantsSyntaxError
 from quadrants.lang.expr import Expr
-from quadrants.lang.function import Function
+from quadrants.lang.function import getter_of
 from quadrants.lang.operand import Operand, swizzle
 from quadrants.lang.structs import Struct
 from quadrants.storage.containers import Ndarray
@@ -64,10 +64,6 @@ def attribute(frame: Frame, base: Any, name: str) -> Any:
     return found
 
 
-def _as_func(getter: Any) -> Function:
-    return getter if isinstance(getter, Function) else Function(getter, True)
-
-
 def _property(frame: Frame, base: Any, name: str) -> Any:
     captures = frame.trace.captures
     # Only running a property shows whether it computes at run time.
@@ -76,7 +72,7 @@ def _property(frame: Frame, base: Any, name: str) -> Any:
     if not expr.has_runtime_value(value):
         return frame.trace.unwrap(value)
     # Then it is traced, so that what it reads is guarded too.
-    return frame.inline(_as_func(captures.attribute(captures.attribute(base, "__class__"), name).fget), (base,), {})
+    return frame.inline(getter_of(captures.attribute(captures.attribute(base, "__class__"), name)), (base,), {})
 
 
 def _inherited(frame: Frame, base: Any, name: str) -> Any:
@@ -88,7 +84,7 @@ def _inherited(frame: Frame, base: Any, name: str) -> Any:
         if name in vars(classes[position]):
             found = captures.attribute(captures.item(classes, position), name)
             if isinstance(found, property):
-                return frame.inline(_as_func(found.fget), (instance,), {})
+                return frame.inline(getter_of(found), (instance,), {})
             break
     return getattr(base, name)
 

@@ -22,7 +22,7 @@ from quadrants.tracer.inlining import inline, is_by_reference
 
 def _extreme(function: Callable[..., Any]) -> Callable[..., Any]:
     return lambda *operands: function(
-        *(operands[0] if len(operands) == 1 and getattr(operands[0], "ndim", 1) else operands)
+        *(operands[0] if len(operands) == 1 and getattr(operands[0], "ndim", True) else operands)
     )
 
 

@@ -32,7 +32,7 @@ _ARRAYS = (Ndarray, Tensor, BufferView)
 # Nobody rebinds the attributes of these.
 _STABLE_MODULES = ("quadrants", "numpy", "ml_dtypes", "math")
 _FIELD_ATTRIBUTES = frozenset(
-    """shape dtype n m ndim element_shape fill grad dual layout snode parent get_scalar_field get_member_field keys
+    """shape dtype n m ndim element_shape fill layout snode parent get_scalar_field get_member_field keys
     methods has_grad has_dual""".split()
 )
 

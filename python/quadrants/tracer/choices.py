@@ -134,8 +134,11 @@ def _conditional(frame: Frame, node: ast.IfExp) -> Any:
         return result
     # The arms promote even under a static condition: `0 if first else x[i]` is a float.
     unchosen = _type_only(frame, other)
-    if isinstance(unchosen, Expr) and isinstance(result, Operand) and result.get_shape():
-        unchosen = expr.assemble((), [0], unchosen.dtype)  # Its shape may differ, and then does not count.
+    if isinstance(result, Operand) and result.get_shape():
+        if isinstance(unchosen, Expr):
+            unchosen = expr.assemble((), [0], unchosen.dtype)  # Its shape may differ, and then does not count.
+    elif isinstance(unchosen, Operand):
+        unchosen = expr.to_expr(unchosen)
     if isinstance(unchosen, (Expr, int, float)) and expr.has_runtime_value((result, unchosen)):
         return expr.apply("select", (True, result, unchosen))
     return float(result) if isinstance(unchosen, float) and isinstance(result, int) else result

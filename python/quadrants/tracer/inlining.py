@@ -21,7 +21,7 @@ from quadrants.tracer.arrays import TracedArray, TracedView
 from quadrants.tracer.captures import is_plain
 from quadrants.tracer.choices import merge
 from quadrants.tracer.frame import NUMERIC, Flow, Frame
-from quadrants.tracer.parameters import DataclassParameter
+from quadrants.tracer.parameters import DataclassParameter, with_variable
 from quadrants.types.annotations import NDArray, Ref, Template
 from quadrants.types.matrices import MatrixType
 from quadrants.types.scalars import is_scalar_type, resolve
@@ -83,6 +83,10 @@ def _parameter(caller: Frame, function: Function, name: str, value: Any) -> Any:
         scalar = annotation.dtype.element if isinstance(annotation.dtype, MatrixType) else annotation.dtype
         if scalar is not None and resolve(scalar) is not value.dtype:
             raise QuadrantsTypeError(f"'{name}' of {owner} needs an array of {resolve(scalar)}, not of {value.dtype}")
+    if isinstance(value, DataclassParameter) and not isinstance(annotation, (Template, Ref)):
+        for path in function.assigned_attributes.get(name, ()):
+            value = with_variable(value, path, functools.partial(caller.copy_in, ".".join((name, *path))))
+        return value
     return value if is_by_reference(function, name, value) else caller.copy_in(name, caller.trace.pass_on(value))
 
 

@@ -106,9 +106,10 @@ def _loop_over(frame: Frame, node: ast.For, source: Any) -> None:
     if isinstance(box, Container):
         box = array_of(frame, box)
     if over_array := isinstance(box, (TracedArray, SNode)):
-        if frame.builder.depth > 0 and not frame.trace.in_dead_code:
+        # Upstream allows one under an `if` whose condition folds to a constant, so only loops are refused.
+        if any(not loop.is_static for each in frame.trace.frames for loop in each.loops):
             raise QuadrantsSyntaxError(
-                "a loop over a field or ndarray cannot be inside a run-time loop or branch; use qd.ndrange(*a.shape)"
+                "a loop over a field or ndarray cannot be inside a run-time loop; use qd.ndrange(*a.shape)"
             )
         box = box.indices() if isinstance(box, TracedArray) else box._indices()
     if not isinstance(box, ndrange):

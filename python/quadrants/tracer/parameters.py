@@ -6,6 +6,7 @@ import dataclasses
 import inspect
 import sys
 import weakref
+from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
@@ -15,6 +16,7 @@ from quadrants._core import Test
 from quadrants.lang import structs
 from quadrants.lang.exception import QuadrantsRuntimeTypeError, QuadrantsSyntaxError, QuadrantsTypeError
 from quadrants.lang.expr import Expr
+from quadrants.lang.function import getter_of
 from quadrants.storage.buffer_view import is_view_annotation, view_parameter
 from quadrants.storage.containers import Field, Ndarray
 from quadrants.storage.tensors import Tensor
@@ -61,11 +63,15 @@ def kernel_parameter(trace: Trace, source: Source, position: int, value: Any) ->
         raise type(error)(f"{source.heading()}{error}") from None
 
 
+def _is_by_value(annotation: Any) -> bool:
+    return is_scalar_type(annotation) or isinstance(annotation, (MatrixType, StructType))
+
+
 def _parameter(trace: Trace, step: Step, label: str, annotation: Any, value: Any) -> Any:
     """Add `step`, which fetches `value`, and return what the kernel sees."""
     if (unless_none := without_none(annotation)) is not None:
         annotation = Template if value is None else unless_none
-    if is_scalar_type(annotation) or isinstance(annotation, (MatrixType, StructType)):
+    if _is_by_value(annotation):
         return value_parameter(trace, step, label, annotation, value)
     if isinstance(value, Tensor):
         step.test, step.expected = Test.OF_TYPE, type(value)
@@ -78,7 +84,9 @@ def _parameter(trace: Trace, step: Step, label: str, annotation: Any, value: Any
     if isinstance(annotation, NDArray):
         return array_parameter(trace, step, label, annotation, value)
     if isinstance(annotation, Template):
-        if isinstance(value, (Ndarray, np.ndarray)):
+        if isinstance(value, (Ndarray, np.ndarray)) or (
+            hasattr(type(value), "__dlpack__") and not isinstance(value, Field)
+        ):
             raise QuadrantsRuntimeTypeError(
                 f"{label} is a template; annotate it with qd.types.ndarray() to pass an array"
             )
@@ -132,6 +140,8 @@ def _member_annotations(cls: type, instance: Any) -> dict[str, Any]:
                 raise QuadrantsSyntaxError(
                     f"the member '{field.name}' of {cls.__name__} is data-oriented; annotate it with qd.template()"
                 )
+        if any(isinstance(annotation, str) for annotation in annotations.values()):
+            return annotations  # Another instance may show what it names.
         _MEMBER_ANNOTATIONS[cls] = annotations
     return _MEMBER_ANNOTATIONS[cls]
 
@@ -167,7 +177,7 @@ class DataclassParameter:
             label = f"the member '{step.name}' of {self._label.rpartition(' of ')[2]}"
             value = _parameter(self._trace, step, label, self._annotations[name], getattr(self._instance, name))
         elif isinstance(getter := inspect.getattr_static(self._instance, name), property):
-            return getter.__get__(self)
+            return self._trace.inline(getter_of(getter), (self,), {})
         else:
             value = captures.guard(step, getattr(self._instance, name))
             if inspect.ismethod(value) and value.__self__ is self._instance:
@@ -180,3 +190,27 @@ class DataclassParameter:
 
     def __repr__(self) -> str:
         return f"<the {type(self._instance).__name__} '{self._trace.captures.steps[self._step].name}'>"
+
+
+class _Overlay(DataclassParameter):
+    """A dataclass parameter with one member replaced."""
+
+    __slots__ = ("_original",)
+
+    def __init__(self, original: DataclassParameter, name: str, member: Any) -> None:
+        self._original, self.__dict__[name] = original, member
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._original, name)
+
+
+def with_variable(whole: DataclassParameter, path: Sequence[str], declare: Callable[[Any], Any]) -> DataclassParameter:
+    """Give a func its own copy of the member that `path` leads into, if that is passed by value."""
+    annotation = whole._annotations.get(path[0])
+    if _is_by_value(annotation):
+        return _Overlay(whole, path[0], declare(getattr(whole, path[0])))
+    if len(path) > 1 and isinstance(annotation, type) and dataclasses.is_dataclass(annotation):
+        part = getattr(whole, path[0])
+        if (changed := with_variable(part, path[1:], declare)) is not part:
+            return _Overlay(whole, path[0], changed)
+    return whole

@@ -9,6 +9,7 @@ import numpy as np
 from quadrants.lang import structs
 from quadrants.lang.exception import QuadrantsSyntaxError
 from quadrants.lang.expr import Expr, RunTimeValue
+from quadrants.lang.function import getter_of
 from quadrants.lang.structs import Struct, TracedStruct
 from quadrants.storage.struct_fields import StructField
 from quadrants.tracer.trace import Trace
@@ -51,5 +52,8 @@ def member(trace: Trace, struct: Struct, name: str) -> Any:
         value = struct._get_member(name)
         return UnpackedVector(value) if getattr(struct._member_types.get(name), "unpacked", False) else value
     if name in struct._methods:
-        return structs.bound_method(struct, captures.item(captures.attribute(struct, "_methods"), name))
+        method = captures.item(captures.attribute(struct, "_methods"), name)
+        if isinstance(method, property):
+            return trace.inline(getter_of(method), (struct,), {})
+        return structs.bound_method(struct, method)
     return getattr(trace.read(struct), name)

@@ -40,8 +40,9 @@ def pieces_of(value: Any, spec: str = "") -> list[Any]:
         # C's integer conversions and length modifiers mean nothing more than `d`, since the type is known.
         return [(expr.native(value), re.sub(r"[hlL]*[iud]$", "d", spec))]
     if isinstance(value, structs.Struct):
-        members = structs.members_of(structs.at_run_time(value)).items()
-        items = [piece for name, item in members for piece in [", ", f"{name!r}: ", *pieces_of(item, spec)]][1:]
+        return pieces_of(structs.members_of(structs.at_run_time(value)), spec)
+    if isinstance(value, dict):
+        items = [piece for name, item in value.items() for piece in [", ", f"{name!r}: ", *pieces_of(item, spec)]][1:]
         return ["{", *items, "}"]
     if isinstance(value, (list, tuple)):
         items = [piece for item in value for piece in [", ", *pieces_of(item, spec)]][1:]

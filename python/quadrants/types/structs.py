@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import types
 from collections.abc import Mapping
 from typing import Any
 
@@ -32,10 +33,12 @@ class StructType:
         return f"{self.__name__}({', '.join(f'{name}={kind}' for name, kind in self.members.items())})"
 
     def __getattr__(self, name: str) -> Any:
-        method = vars(self).get("methods", {}).get(name)
+        method: Any = vars(self).get("methods", {}).get(name)
         if method is None:
             raise AttributeError(f"this struct type has no method '{name}'")
-        return method.__get__(None, self) if isinstance(method, (staticmethod, classmethod)) else method
+        if isinstance(method, classmethod):
+            return types.MethodType(method.__func__, self)
+        return method.__func__ if isinstance(method, staticmethod) else method
 
     def __instancecheck__(self, value: Any) -> bool:
         from quadrants.lang import structs
