@@ -146,7 +146,6 @@ def test_ndarray_gradients_follow_the_argument():
         seed(plain)
 
 
-@pytest.mark.xfail(reason="a kernel takes a field's grad to be constant")
 def test_a_rebound_gradient_is_noticed():
     x, other = qd.field(float, 1, needs_grad=True), qd.field(float, 1)
 

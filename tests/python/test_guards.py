@@ -15,7 +15,7 @@ import pytest
 
 import quadrants as qd
 
-pytestmark = pytest.mark.qd
+pytestmark = [pytest.mark.qd, pytest.mark.filterwarnings("ignore:.* is not a func:SyntaxWarning")]
 
 SCALE = 2
 
