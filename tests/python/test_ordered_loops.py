@@ -11,6 +11,8 @@ import pytest
 
 import quadrants as qd
 
+pytestmark = pytest.mark.filterwarnings("ignore:configure is not a func:SyntaxWarning")
+
 QUICK_SEEDS = 6
 KERNELS_PER_SEED = 40
 SEEDS = [pytest.param(seed, marks=[pytest.mark.full] * (seed >= QUICK_SEEDS)) for seed in range(60)]
