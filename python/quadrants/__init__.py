@@ -27,6 +27,8 @@ from quadrants.lang.atomics import atomic_or as atomic_or
 from quadrants.lang.atomics import atomic_sub as atomic_sub
 from quadrants.lang.atomics import atomic_xor as atomic_xor
 from quadrants.lang.atomics import volatile_load as volatile_load
+from quadrants.lang.clock import clock_counter as clock_counter
+from quadrants.lang.clock import clock_freq_hz as clock_freq_hz
 from quadrants.lang.exception import *
 from quadrants.lang.function import data_oriented as data_oriented
 from quadrants.lang.function import func as func
@@ -46,8 +48,10 @@ from quadrants.lang.structs import *
 from quadrants.sampling import randn as randn
 from quadrants.simt.block import global_thread_idx as global_thread_idx
 from quadrants.storage import *
+from quadrants.tracer.real_funcs import real_func as real_func
 from quadrants.types import Template as Template
 from quadrants.types import template as template
+from quadrants.types.annotations import ref as ref
 from quadrants.types.scalars import *
 
 __version__ = _session.VERSION_TRIPLE

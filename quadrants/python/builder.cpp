@@ -257,6 +257,13 @@ void bind_control_flow(py::class_<Builder>& builder) {
            })
       .def("begin_loop", [](Builder& b) { b.flow.begin_loop(); })
       .def("begin_call", [](Builder& b) { b.flow.begin_call(); })
+      .def("begin_routine", [](Builder& b, int64_t stack_bytes) { b.flow.begin_routine(stack_bytes); })
+      .def("call_routine", [](Builder& b, int64_t levels) { b.flow.call_routine(levels); })
+      .def("is_variable",
+           [](Builder& b, const PlaceHandle& place) {
+             return b.c.b.function().arrays[b.open(place).array].space == ir::Space::Local;
+           })
+      .def("clock", [](Builder& b) { return b.wrap(Tensor(b.c.scalar(b.c.b.emit(ir::Op::Clock, Type::I64, {})))); })
       .def("end", [](Builder& b) { b.flow.end(); })
       .def("break_loop", [](Builder& b) { b.flow.break_loop(); })
       .def("continue_loop", [](Builder& b) { b.flow.continue_loop(); })

@@ -30,6 +30,7 @@ CUDA_CONSTANTS = {
     "kCuda.shared_bytes_per_block": "@ == CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN",
     "kCuda.pinned_flags": "@ == CU_MEMHOSTALLOC_DEVICEMAP",
     "kCuda.launch_end": "@ == QD_ADDRESS(CU_LAUNCH_PARAM_END)",
+    "kCudaClockKilohertz": "@ == CU_DEVICE_ATTRIBUTE_CLOCK_RATE",
     "kCudaCapabilityMajor": "@ == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR",
     "kCudaCapabilityMinor": "@ == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR",
     "kCudaDynamicSharedBytes": "@ == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES",

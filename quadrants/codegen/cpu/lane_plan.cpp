@@ -49,10 +49,11 @@ int LanePlanner::natural_lanes(ir::Value loop, const ir::Cost& cost) const {
 }
 
 bool LanePlanner::can_use_lanes(ir::Value loop, int lanes) const {
-  // Lockstep lanes would interleave the lines of different iterations.
-  bool prints = false;
-  f_.walk(f_.region(loop), [&](ir::Value value) { prints |= f_[value].op == Op::Print; });
-  return local_bytes(f_, f_.region(loop), kMaxLocalBytes) * lanes <= kMaxLocalBytes && !prints &&
+  // Lockstep lanes would interleave the lines of different iterations, and share their times.
+  bool observes = false;
+  f_.walk(f_.region(loop),
+          [&](ir::Value value) { observes |= f_[value].op == Op::Print || f_[value].op == Op::Clock; });
+  return local_bytes(f_, f_.region(loop), kMaxLocalBytes) * lanes <= kMaxLocalBytes && !observes &&
          !iterations_may_wait(f_, loop, uses_);
 }
 

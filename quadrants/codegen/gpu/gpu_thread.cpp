@@ -95,6 +95,7 @@ void GpuThread::fail_if(Value* failing, ir::Value check, llvm::function_ref<Llvm
     refuse(f, f[check], CompileError::Kind::Other,
            fmt::format("on a GPU, an assertion's message can show at most {} numbers", abi::kMaxFailureWords));
   }
+  if (skips_checks) return;
   if (needs.spins) exits.warn_neighbours_if(failing);
   function.scalar.exit_if(failing, [&] { exits.fail(f[check].imm, words()); });
 }

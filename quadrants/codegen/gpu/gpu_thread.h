@@ -44,7 +44,8 @@ class GpuThread : public TaskTarget {
   BodyEmitter body;
   const Arithmetic arithmetic;
   std::optional<Reductions> reductions;
-  llvm::Value* position;  // of the current iteration in its loop
+  bool skips_checks = false;  // they are known to pass
+  llvm::Value* position;      // of the current iteration in its loop
 
  private:
   std::map<ir::ArrayId, llvm::Value*> shared_arrays_;

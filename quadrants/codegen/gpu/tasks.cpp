@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 
 #include "quadrants/codegen/gpu/gpu_thread.h"
+#include "quadrants/core/analysis/affine.h"
+#include "quadrants/core/analysis/cost.h"
 #include "quadrants/core/analysis/dependence.h"
 #include "quadrants/core/analysis/host_formula.h"
 
@@ -16,6 +18,24 @@ constexpr int64_t kMaxLocalBytes = 64 << 10;
 constexpr int64_t kMaxBlockSize = 1024;
 // Within every device's limit, and a thread's first position fits an i32.
 constexpr uint32_t kMaxThreads = uint32_t{1} << 30;
+
+constexpr int kUnrolledSteps = 4;
+constexpr int64_t kMaxUnrolledNodes = 48;
+
+// Whether a loop only streams through memory, with checks that a look at its two ends can settle.
+bool is_streaming(const ir::Function& f, ir::Value loop) {
+  bool plain = f.counters(loop).size() == 1 && ir::cost_of(f, f.region(loop)).nodes <= kMaxUnrolledNodes;
+  bool loads = false;
+  f.walk(f.region(loop), [&](ir::Value value) {
+    const Op op = f[value].op;
+    loads |= op == Op::Load;
+    plain &= op == Op::CheckIndex ? displacement_of(f, f.operand(value, 0)).base == f.counters(loop)[0] &&
+                                        f.is_invariant(f.operand(value, 1), loop)
+                                  : info(op).effect == ir::Effect::Pure || op == Op::If || op == Op::Load ||
+                                        op == Op::Store || op == Op::Reduce || op == Op::BlockDim;
+  });
+  return plain && loads;
+}
 
 uint32_t block_size_of(const GpuModule& gpu, ir::Value loop) {
   const ir::Function& f = gpu.kernel.function;
@@ -46,9 +66,10 @@ class GridLoop {
       : thread_(thread), f_(thread.f), ir_(thread.ir), scalar_(thread.function.scalar), loop_(loop) {
     lengths_ = thread_.body.axis_lengths(loop);
     count_ = saturating_product(ir_, lengths_);
-    const auto* fixed = llvm::dyn_cast<llvm::ConstantInt>(count_);
-    if (lengths_.size() == 1 || (fixed && fixed->getZExtValue() <= UINT32_MAX))
-      count_ = ir_.CreateTrunc(count_, ir_.getInt32Ty());
+    double most = 1;
+    for (size_t axis = 0; axis < lengths_.size(); ++axis)
+      most *= static_cast<double>(f_.trip_count(loop, axis).value_or(UINT32_MAX));
+    if (most <= UINT32_MAX) count_ = ir_.CreateTrunc(count_, ir_.getInt32Ty());
     block_size_ = ir_.getInt32(thread.function.block_size);
     block_start_ = widen(ir_.CreateNUWMul(thread.function.gpu.vendor.block_index(ir_), block_size_));
     stride_ = widen(ir_.CreateNUWMul(thread.function.number(abi::GpuSlot::Blocks, ir_.getInt32Ty()), block_size_));
@@ -99,11 +120,46 @@ class GridLoop {
     thread_.body.emit(f_.region(loop_).nodes, nullptr);
   }
 
+  Value* passes_all_checks() {
+    const auto wide = [&](ir::Value value) {
+      return ir_.CreateSExt(thread_.body.values.held(value), ir_.getInt64Ty());
+    };
+    Value* passes = ir_.getTrue();
+    f_.walk(f_.region(loop_), [&](ir::Value check) {
+      if (f_[check].op != Op::CheckIndex) return;
+      Value* offset = ir_.getInt64(displacement_of(f_, f_.operand(check, 0)).offset);
+      passes = ir_.CreateAnd(
+          {passes, ir_.CreateIsNotNeg(ir_.CreateAdd(wide(f_.operand(loop_, 0)), offset)),
+           ir_.CreateICmpSLE(ir_.CreateAdd(wide(f_.operand(loop_, 1)), offset), wide(f_.operand(check, 1)))});
+    });
+    return passes;
+  }
+
+  // One load in flight for each thread cannot keep the memory busy, and a check between two would keep them apart. This
+  // takes whole groups of steps that leave another to follow, and returns the position of that one.
+  Value* emit_unrolled(Value* first) {
+    const auto has_group = [&](Value* position) {
+      return ir_.CreateICmpUGT(ir_.CreateUDiv(ir_.CreateSub(count_, position), ir_.getInt32(kUnrolledSteps)), stride_);
+    };
+    const auto group = [&](const LlvmValues& carried) {
+      Value* position = carried[0];
+      for (int step = 0; step < kUnrolledSteps; ++step, position = ir_.CreateAdd(position, stride_))
+        emit_iteration(position);
+      return LlvmValues{has_group(position), position};
+    };
+    thread_.skips_checks = true;
+    const LlvmValues next = scalar_.choose(
+        ir_.CreateAnd(has_group(first), passes_all_checks()), [&] { return scalar_.repeat({first}, group); },
+        [&] { return LlvmValues{first}; });
+    thread_.skips_checks = false;
+    return next[0];
+  }
+
   // Both return how many of the block's threads are still there.
   Value* emit_by_threads() {
     Value* first = ir_.CreateNUWAdd(block_start_, widen(thread_.function.thread));
     scalar_.when(ir_.CreateICmpULT(first, count_), [&] {
-      scalar_.repeat({first}, [&](const LlvmValues& position) {
+      scalar_.repeat({is_streaming(f_, loop_) ? emit_unrolled(first) : first}, [&](const LlvmValues& position) {
         emit_iteration(position[0]);
         Value* more = ir_.CreateICmpUGT(ir_.CreateSub(count_, position[0]), stride_);
         if (thread_.needs.can_fail) {
@@ -184,8 +240,12 @@ GpuTask emit_gpu_task(GpuModule& gpu, ir::Value task, const std::string& name) {
   if (is_serial) return made;
   made.iterations = iteration_formula(f, loop);
   const bool reduces = !thread.reductions->empty();
-  // Each block of a reduction has a price. Elsewhere many even out the load, unless most might find nothing to do.
-  made.max_waves = reduces ? 1 : made.iterations.steps.empty() ? 4 : needs.cooperates ? UINT32_MAX : 64;
+  // Reducing and streaming want many steps for each thread. Elsewhere many blocks even out the load, unless most might
+  // find nothing to do.
+  made.max_waves = reduces || is_streaming(f, loop) ? 1
+                   : made.iterations.steps.empty()  ? 4
+                   : needs.cooperates               ? UINT32_MAX
+                                                    : 64;
   made.max_blocks = reduces ? abi::kMaxReducingBlocks : kMaxThreads / made.block_size;
   return made;
 }

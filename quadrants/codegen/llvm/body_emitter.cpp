@@ -1,5 +1,7 @@
 #include "quadrants/codegen/llvm/body_emitter.h"
 
+#include <llvm/IR/Module.h>
+
 #include <algorithm>
 
 #include "quadrants/core/analysis/cost.h"
@@ -181,6 +183,12 @@ void BodyEmitter::emit_node(ir::Value node, Value* mask) {
       return emit_check(node, mask);
     case Op::CheckIndex:
       return emit_index_check(node, mask);
+    case Op::Clock: {
+      // Some AMD GPUs count cycles in only 20 bits.
+      const bool is_amd = ir_.GetInsertBlock()->getModule()->getTargetTriple().isAMDGCN();
+      return values.set(node, ir_.CreateIntrinsic(
+                                  is_amd ? llvm::Intrinsic::readsteadycounter : llvm::Intrinsic::readcyclecounter, {}));
+    }
     case Op::Print:
       return lanes_.for_each_lane(mask,
                                   [&](Value* lane) { target_.print(f_[node].imm, words(f_.operands(node), lane)); });

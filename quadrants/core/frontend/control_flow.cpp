@@ -77,13 +77,21 @@ void ControlFlow::begin_loop() { push(Frame::Kind::Loop, {}); }
 
 void ControlFlow::begin_call() { push(Frame::Kind::Call, {}); }
 
+void ControlFlow::begin_routine(int64_t stack_bytes) {
+  push(Frame::Kind::Routine, {c_.b.constant(Type::I32, stack_bytes)});
+}
+
+void ControlFlow::call_routine(int64_t levels) {
+  c_.b.emit(Op::Call, Type::Void, std::array{c_.b.constant(Type::I32, levels)});
+}
+
 void ControlFlow::close_top() {
   ir::Builder& b = c_.b;
   Frame frame = std::move(frames_.back());
   frames_.pop_back();
   if (frame.kind == Frame::Kind::Call) return;
-  if (frame.kind == Frame::Kind::Parallel) {
-    b.make_control(Op::Parallel, frame.operands, b.close_region());
+  if (frame.kind == Frame::Kind::Parallel || frame.kind == Frame::Kind::Routine) {
+    b.make_control(frame.kind == Frame::Kind::Parallel ? Op::Parallel : Op::Routine, frame.operands, b.close_region());
   } else if (frame.is_scope()) {
     const Value go_on = frame.stop ? b.unary(Op::Not, b.load(*frame.stop)) : b.boolean(true);
     b.make_control(frame.kind == Frame::Kind::For ? Op::For : Op::Loop, frame.operands, b.close_region({go_on}));

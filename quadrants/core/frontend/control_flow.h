@@ -26,6 +26,9 @@ class ControlFlow {
   // Runs until a break.
   void begin_loop();
   void begin_call();
+  // Holds one call, which may run again from inside, `levels` routines further in.
+  void begin_routine(int64_t stack_bytes);
+  void call_routine(int64_t levels);
   // Ends what began last.
   void end();
 
@@ -41,7 +44,7 @@ class ControlFlow {
   static constexpr size_t kNoFrame = ~size_t{0};
 
   struct Frame {
-    enum class Kind : uint8_t { If, Guard, For, Loop, Parallel, Call };
+    enum class Kind : uint8_t { If, Guard, For, Loop, Parallel, Call, Routine };
 
     Kind kind;
     ir::Values operands;

@@ -76,6 +76,8 @@ class Verifier {
         return fills_site(value, operands);
       case Op::Random:
         return node.type == Type::U32;
+      case Op::Clock:
+        return node.type == Type::I64;
       case Op::BlockDim:
         return f_.integer(operands[0]).value_or(0) > 0;
       default:
@@ -110,6 +112,8 @@ class Verifier {
         return f_.type_of(operands[0]) == Type::U1 && std::ranges::all_of(control.regions, [&](const Region& arm) {
                  return arm.params.empty() && same_types(arm.yields, control.results);
                });
+      case Op::Routine:
+        return f_.integer(operands[0]).value_or(0) > 0 && body.params.empty() && body.yields.empty();
       case Op::Task:
         return parent == kNoValue && body.params.empty() && body.yields.empty();
       case Op::Parallel:

@@ -5,6 +5,9 @@
 
 namespace qd::ir {
 
+// Replaces each Routine by its body, and its Calls by a loop over a stack in a local array.
+void lower_recursion(Function& function);
+
 // Replaces Random by a hash of the launch's key, the task, the iteration and the number of draws so far. None of those
 // depends on threads, lanes or the target.
 void lower_random(Function& function);

@@ -18,6 +18,7 @@ struct Pass {
   Pass { #function, function }
 // clang-format off
 constexpr std::array kPasses{
+    PASS(lower_recursion),
     PASS(lower_random),
     PASS(resolve_shared_locals),
     Pass{"nest_short_axes", nest_short_axes, &PipelineOptions::for_lanes},

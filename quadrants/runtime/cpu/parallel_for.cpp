@@ -24,6 +24,7 @@ constexpr double kCopyCyclesPerByte = 0.15;
 constexpr int64_t kMaxChunks = 512;
 constexpr double kMaxChunkCycles = 2e7;  // a stop request is seen between chunks
 constexpr int64_t kMaxCopiedBytes = int64_t{256} << 20;
+constexpr int64_t kChunksAtOnce = 16384;  // bounds the memory for partial results
 constexpr int64_t kMergeBlock = 16384;
 
 int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
@@ -45,22 +46,15 @@ class LoopRun {
         targets_(loop.targets, loop.target_count),
         length_(chunk_length(loop)),
         chunks_(divide_up(loop.iterations, length_)),
-        partials_(chunks_ * loop.target_count) {
+        partials_(std::min(chunks_, kChunksAtOnce) * loop.target_count) {
     choose_threads();
     if (sharing_ == Sharing::PrivateScatter) copies_.resize(workers_);
   }
 
   void run() {
-    launch_.pool.for_each(workers_, chunks_, [this](int worker, int64_t chunk) {
-      run_chunk(worker, chunk);
-      return !launch_.stopped();
-    });
-    for (size_t i = 0; i < targets_.size() && !launch_.stopped(); ++i) {
-      if (targets_[i].kind == Target::Kind::Reduction) {
-        finish_reduction(targets_[i], &partials_[i], chunks_, loop_.target_count);
-      } else if (!copies_.empty()) {
-        merge_copies(i);
-      }
+    for (int64_t first = 0; first < chunks_ && !launch_.stopped(); first += kChunksAtOnce) run_batch(first);
+    for (size_t i = 0; i < targets_.size() && !launch_.stopped() && !copies_.empty(); ++i) {
+      if (targets_[i].kind == Target::Kind::Scatter) merge_copies(i);
     }
     for (ThreadPool::Scratch& copy : copies_) {
       if (copy.buffer) launch_.pool.return_scratch(std::move(copy));
@@ -68,6 +62,18 @@ class LoopRun {
   }
 
  private:
+  void run_batch(int64_t first) {
+    const int64_t count = std::min(chunks_ - first, kChunksAtOnce);
+    launch_.pool.for_each(workers_, count, [this, first](int worker, int64_t chunk) {
+      run_chunk(worker, first + chunk);
+      return !launch_.stopped();
+    });
+    for (size_t i = 0; i < targets_.size() && !launch_.stopped(); ++i) {
+      if (targets_[i].kind == Target::Kind::Reduction)
+        finish_reduction(targets_[i], &partials_[i], count, loop_.target_count);
+    }
+  }
+
   // Where a target starts in a worker's private copy. One past the last target gives the size.
   int64_t copy_offset(size_t target) const {
     int64_t offset = 0;
@@ -119,7 +125,7 @@ class LoopRun {
     for (size_t i = 0; i < targets_.size(); ++i) {
       outputs[i] = targets_[i].kind == Target::Kind::Scatter
                        ? scatter_address(worker, i)
-                       : reinterpret_cast<std::byte*>(&partials_[chunk * targets_.size() + i]);
+                       : reinterpret_cast<std::byte*>(&partials_[chunk % kChunksAtOnce * targets_.size() + i]);
     }
     loop_.chunk(&launch_, chunk * length_, std::min((chunk + 1) * length_, loop_.iterations), outputs, sharing_);
   }

@@ -2,14 +2,29 @@
 
 #include <fmt/format.h>
 
+#include <map>
+
 namespace qd::runtime {
 
+namespace {
+
+// It is never released: making it again would cost each new runtime a few tenths of a second.
+void* primary_context(const Driver& driver, int device) {
+  static std::mutex mutex;
+  static std::map<int, void*> retained;
+  const std::scoped_lock lock(mutex);
+  void*& context = retained[device];
+  if (!context) driver.call(&Driver::cuda_retain_context, &context, device);
+  return context;
+}
+
+}  // namespace
+
 Context::Context(GpuInfo found) : device(std::move(found)), driver(Driver::of(device.target.vendor)) {
-  if (driver.is_cuda()) driver.call(&Driver::cuda_retain_context, &primary_, device.handle);
+  if (driver.is_cuda()) primary_ = primary_context(driver, device.handle);
 }
 
 Context::~Context() {
-  if (driver.is_cuda()) clean_up([&] { driver.call(&Driver::cuda_release_context, device.handle); });
   if (has_deferred_ && !is_lost) fmt::print(stderr, "[Quadrants] error: {}\n", deferred_);
 }
 

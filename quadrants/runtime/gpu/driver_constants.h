@@ -31,6 +31,7 @@ inline constexpr VendorConstants kCuda{.oldest_version = 12000,
                                        .shared_bytes_per_block = 97,
                                        .pinned_flags = 0x2,
                                        .launch_end = 0};
+inline constexpr int kCudaClockKilohertz = 13;
 inline constexpr int kCudaCapabilityMajor = 75;
 inline constexpr int kCudaCapabilityMinor = 76;
 inline constexpr int kCudaDynamicSharedBytes = 8;  // a function's attribute

@@ -81,6 +81,7 @@ GpuInfo find_gpu(GpuVendor vendor, int index) {
   device.multiprocessors = attribute(driver, device, driver.constants().multiprocessors);
   device.threads_per_multiprocessor = attribute(driver, device, driver.constants().threads_per_multiprocessor);
   device.shared_bytes_per_block = attribute(driver, device, driver.constants().shared_bytes_per_block);
+  if (driver.is_cuda()) device.clock_kilohertz = attribute(driver, device, kCudaClockKilohertz);
   return device;
 }
 

@@ -24,7 +24,7 @@ bool is_portable(const llvm::Function& intrinsic, Vendor vendor) {
       id::fptoui_sat, id::memcpy, id::memmove, id::memset, id::expect, id::ptrmask, id::vector_reduce_and,
       id::vector_reduce_or, id::vector_reduce_xor, id::vector_reduce_add, id::vector_reduce_mul, id::vector_reduce_smax,
       id::vector_reduce_smin, id::vector_reduce_umax, id::vector_reduce_umin, id::vector_reduce_fadd,
-      id::vector_reduce_fmul,
+      id::vector_reduce_fmul, id::readcyclecounter,
       // clang-format on
   };
   static constexpr id::ID kAmdF32[] = {id::exp, id::exp2, id::log, id::log2};
@@ -66,6 +66,8 @@ class Lowering {
         return builder_.CreateFMA(operand(0), operand(1), operand(2));
       case id::arithmetic_fence:
         return operand(0);
+      case id::readsteadycounter:
+        return builder_.CreateIntrinsic(id::readcyclecounter, {});
       case id::assume:
       case id::lifetime_start:
       case id::lifetime_end:

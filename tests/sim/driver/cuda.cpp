@@ -47,6 +47,8 @@ uint32_t attribute_value(const Hardware& hardware, int attribute) {
       return hardware.default_shared_bytes;
     case 10:  // WARP_SIZE
       return hardware.lanes;
+    case 13:  // CLOCK_RATE
+      return 1'000'000;
     case 16:  // MULTIPROCESSOR_COUNT
       return kMultiprocessors;
     case 19:  // CAN_MAP_HOST_MEMORY
