@@ -27,7 +27,7 @@ void bind_runtime(py::module_& module) {
            "nvidia"_a, "index"_a)
       .def_readonly("name", &GpuInfo::name)
       .def_readonly("clock_kilohertz", &GpuInfo::clock_kilohertz)
-      .def_property_readonly("capability", [](const GpuInfo& gpu) { return gpu.target.capability; })
+      .def_readonly("capability", &GpuInfo::capability)
       .def_readonly("index", &GpuInfo::index)
       .def_readonly("shared_bytes_per_block", &GpuInfo::shared_bytes_per_block);
 

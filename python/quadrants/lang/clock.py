@@ -15,6 +15,6 @@ def clock_freq_hz() -> float:
     """Return the ticks in a second, at the CUDA device's peak clock rate."""
     state.require_host("qd.clock_freq_hz")
     program = state.require_program()
-    if (gpu := program.config.arch._find_gpu()) is None or program.config.arch is not cuda:
+    if program.gpu is None or program.config.arch is not cuda:
         raise QuadrantsRuntimeError(f"qd.clock_freq_hz needs arch=qd.cuda, not {program.config.arch.name}")
-    return gpu.clock_kilohertz * 1e3
+    return program.gpu.clock_kilohertz * 1e3

@@ -24,8 +24,8 @@ def get_max_shared_memory_bytes(*, is_lowerbound_ok: bool = False) -> int:
 
 
 def get_cuda_compute_capability() -> int:
-    """Return the compute capability that kernels are compiled for, such as 90."""
+    """Return the device's compute capability, such as 90."""
     program = state.require_program()
-    if program.config.arch is not cuda:
+    if program.gpu is None or program.config.arch is not cuda:
         raise QuadrantsRuntimeError(f"only CUDA has a compute capability, and the arch is {program.config.arch.name}")
-    return int(program.runtime.target.removeprefix("sm_"))
+    return program.gpu.capability

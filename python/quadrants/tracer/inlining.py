@@ -60,7 +60,7 @@ def _is_ndarray(value: Any) -> bool:
     return isinstance(value, Ndarray) and value._storage is not None
 
 
-def _parameter(caller: Frame, function: Function, name: str, value: Any) -> Any:
+def parameter(caller: Frame, function: Function, name: str, value: Any) -> Any:
     """Return what the parameter `name` stands for in the body."""
     annotation, owner = function.source.annotations.get(name), function.source.name
     if annotation is None or annotation is Template:
@@ -106,7 +106,7 @@ def _cast_result(value: Any, annotation: Any) -> Any:
     return value
 
 
-def _bound(caller: Frame, function: Function, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Sequence[Any]:
+def bound_arguments(caller: Frame, function: Function, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Sequence[Any]:
     """Return one argument for each parameter."""
     source, captures = function.source, caller.trace.captures
     rest = source.names[len(args) :]
@@ -123,8 +123,8 @@ def inline(caller: Frame, function: Function, args: Sequence[Any], kwargs: Mappi
         return function.call_convention(caller, args, kwargs)
     if function.requires_top_level and caller.builder.depth > 0:
         raise QuadrantsSyntaxError(f"{function.source.name} cannot be called inside a run-time branch or loop")
-    arguments = zip(function.source.names, _bound(caller, function, args, kwargs), strict=True)
-    return inline_body(caller, function, {name: _parameter(caller, function, name, value) for name, value in arguments})
+    arguments = zip(function.source.names, bound_arguments(caller, function, args, kwargs), strict=True)
+    return inline_body(caller, function, {name: parameter(caller, function, name, value) for name, value in arguments})
 
 
 def inline_body(caller: Frame, function: Function, parameters: dict[str, Any]) -> Any:

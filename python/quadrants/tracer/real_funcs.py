@@ -12,7 +12,7 @@ from quadrants.lang.arch import cpu
 from quadrants.lang.exception import QuadrantsSyntaxError, QuadrantsTypeError
 from quadrants.lang.expr import Expr
 from quadrants.lang.function import Function
-from quadrants.tracer import calls
+from quadrants.tracer import inlining
 from quadrants.tracer.captures import is_plain
 from quadrants.tracer.frame import Frame
 from quadrants.tracer.statements import convert
@@ -68,7 +68,7 @@ def _assign(variables: Any, value: Any) -> None:
 def _zero(annotation: Any) -> Any:
     if annotation is None:
         return None
-    if (parts := calls.result_annotations(annotation)) is not None:
+    if (parts := inlining.result_annotations(annotation)) is not None:
         return tuple(map(_zero, parts))
     if not _is_value_type(annotation):
         raise QuadrantsTypeError(f"a real func cannot return {annotation!r}")
@@ -78,7 +78,7 @@ def _zero(annotation: Any) -> Any:
 def _converted(value: Any, annotation: Any) -> Any:
     if (annotation is None) != (value is None):
         raise QuadrantsSyntaxError("a real func returns a value exactly when it has a return type, such as `-> qd.f32`")
-    if (parts := calls.result_annotations(annotation)) is None:
+    if (parts := inlining.result_annotations(annotation)) is None:
         return None if value is None else convert(value, annotation)
     if not isinstance(value, (tuple, list)) or len(value) != len(parts):
         raise QuadrantsTypeError(f"the return type has {len(parts)} values, and the result does not")
@@ -108,14 +108,14 @@ class RealFunction(Function):
         around = _OPEN.setdefault(trace, [])
         outer = [routine for routine in around if routine.function is self]
         fixed, passed, references = {}, {}, {}
-        for name, value in zip(self.source.names, self.source.bind(args, kwargs), strict=True):
+        for name, value in zip(self.source.names, inlining.bound_arguments(caller, self, args, kwargs), strict=True):
             annotation = annotations.get(name)
             if isinstance(annotation, Ref):
                 self._check_reference(name, value, annotation.dtype)
             if _is_value_type(annotation):
                 passed[name] = convert(trace.read(value), annotation)
             elif not isinstance(annotation, Ref) or not outer or value is outer[-1].fixed.get(name):
-                fixed[name] = calls.parameter(caller, self, name, value)
+                fixed[name] = inlining.parameter(caller, self, name, value)
             elif all(trace.builder.is_variable(expr.place_of(part, name)) for part in _parts(value)):
                 # Each level has its own, which nothing else can see, so a copy in and out does the same.
                 passed[name], references[name] = trace.read(value), value
@@ -144,7 +144,7 @@ class RealFunction(Function):
         own = {name: caller.copy_in(name, trace.read(variable)) for name, variable in routine.passed.items()}
         _OPEN[trace].append(routine)
         try:
-            result = calls.inline_body(caller, self, routine.fixed | own)
+            result = inlining.inline_body(caller, self, routine.fixed | own)
         finally:
             _OPEN[trace].pop()
         _assign(routine.result, _converted(trace.read(result), self.source.annotations.get("return")))

@@ -110,6 +110,17 @@ Tensor access(Context& c, Op op, Combine combine, const Place& place, std::span<
   return {place.shape, std::move(results)};
 }
 
+// LLVM takes quadratic time over a long run of stores.
+constexpr int64_t kMaxUnrolledFill = 512;
+
+void fill_in_loop(Context& c, ir::ArrayId array, Value value, Values indices) {
+  if (indices.size() == array_of(c, array).rank()) return c.b.store(array, indices, value);
+  const std::array bounds{c.b.constant(Type::I32, 0), c.b.extent(array, indices.size())};
+  indices.push_back(c.b.open_region(std::array{Type::I32})[0]);
+  fill_in_loop(c, array, value, std::move(indices));
+  c.b.make_control(Op::For, bounds, c.b.close_region({c.b.boolean(true)}));
+}
+
 Tensor write(Context& c, Op op, Combine combine, const Place& place, std::span<const Tensor> values) {
   for (const Tensor& value : values) {
     if (value.shape != place.shape && !value.is_scalar()) {
@@ -244,7 +255,12 @@ Place declare(Context& c, std::string name, const Tensor& initial, size_t depth)
   ir::Array array = ir::Array::packed(std::move(name), initial.type(), ir::Space::Local, initial.shape);
   array.element_rank = initial.shape.size();
   Place place = whole_element(c, c.b.declare(std::move(array), depth), {});
-  access(c, Op::Store, Combine::Add, place, std::span(&initial, 1));
+  const auto is_first = [&](const Scalar& each) { return c.value_of(each) == c.value_of(initial.at(0)); };
+  if (size_of(initial.shape) > kMaxUnrolledFill && std::ranges::all_of(initial.elements, is_first)) {
+    fill_in_loop(c, place.array, c.value_of(initial.at(0)), {});
+  } else {
+    access(c, Op::Store, Combine::Add, place, std::span(&initial, 1));
+  }
   return place;
 }
 

@@ -9,10 +9,10 @@
 namespace qd::runtime {
 namespace {
 
-void check_version(const Driver& driver) {
+int checked_version(const Driver& driver) {
   int version = 0;
   driver.call(&Driver::version, &version);
-  if (version >= driver.constants().oldest_version) return;
+  if (version >= driver.constants().oldest_version) return version;
   const int major = driver.is_cuda() ? 1000 : 10'000'000;
   throw RuntimeError(fmt::format("the driver is for {} {}.{}; {}", driver.is_cuda() ? "CUDA" : "HIP", version / major,
                                  version % major / (major / 100), installation_advice(driver.vendor)));
@@ -37,15 +37,18 @@ int attribute(const Driver& driver, const GpuInfo& device, int which) {
   return value;
 }
 
-GpuTarget cuda_target(const Driver& driver, const GpuInfo& device) {
-  const int major = attribute(driver, device, kCudaCapabilityMajor);
-  const int minor = attribute(driver, device, kCudaCapabilityMinor);
+GpuTarget cuda_target(const GpuInfo& device, int driver_version) {
+  // CUDA 12.x reads PTX 8.x, and one less from 12.6 on.
+  const int newest_ptx = driver_version >= 13000 ? 90 : 80 + driver_version % 1000 / 10 - (driver_version >= 12060);
   const GpuTarget* best = nullptr;
   for (const GpuTarget& target : kGpuTargets) {
-    if (target.vendor == GpuVendor::Nvidia && target.capability <= major * 10 + minor) best = &target;
+    if (target.vendor == GpuVendor::Nvidia && target.capability <= device.capability &&
+        target.ptx_version <= newest_ptx)
+      best = &target;
   }
   if (best) return *best;
-  throw RuntimeError(fmt::format("{} has compute capability {}.{}, and 7.5 is needed", device.name, major, minor));
+  throw RuntimeError(fmt::format("{} has compute capability {}.{}, and 7.5 is needed", device.name,
+                                 device.capability / 10, device.capability % 10));
 }
 
 GpuTarget hip_target(const Driver& driver, const GpuInfo& device) {
@@ -68,7 +71,7 @@ GpuInfo find_gpu(GpuVendor vendor, int index) {
   driver.refuse_if_inherited();
   const int count = count_devices(driver);
   if (count == 0) throw RuntimeError("the driver finds no GPU");
-  check_version(driver);
+  const int version = checked_version(driver);
   if (index < 0 || index >= count)
     throw RuntimeError(fmt::format("there is no GPU {}: the driver finds {}", index, count));
 
@@ -77,11 +80,15 @@ GpuInfo find_gpu(GpuVendor vendor, int index) {
   std::array<char, 256> name{};
   driver.call(&Driver::device_name, name.data(), static_cast<int>(name.size()) - 1, device.handle);
   device.name = name.data();
-  device.target = driver.is_cuda() ? cuda_target(driver, device) : hip_target(driver, device);
+  if (driver.is_cuda()) {
+    device.capability =
+        attribute(driver, device, kCudaCapabilityMajor) * 10 + attribute(driver, device, kCudaCapabilityMinor);
+    device.clock_kilohertz = attribute(driver, device, kCudaClockKilohertz);
+  }
+  device.target = driver.is_cuda() ? cuda_target(device, version) : hip_target(driver, device);
   device.multiprocessors = attribute(driver, device, driver.constants().multiprocessors);
   device.threads_per_multiprocessor = attribute(driver, device, driver.constants().threads_per_multiprocessor);
   device.shared_bytes_per_block = attribute(driver, device, driver.constants().shared_bytes_per_block);
-  if (driver.is_cuda()) device.clock_kilohertz = attribute(driver, device, kCudaClockKilohertz);
   return device;
 }
 

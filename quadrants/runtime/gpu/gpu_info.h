@@ -14,7 +14,9 @@ struct GpuInfo {
   int multiprocessors = 0;
   int threads_per_multiprocessor = 0;
   int shared_bytes_per_block = 0;
-  int clock_kilohertz = 0;  // on CUDA
+  // On CUDA.
+  int capability = 0;  // times ten
+  int clock_kilohertz = 0;
 };
 
 // Makes no context. Throws a RuntimeError that says why the device cannot be used.
