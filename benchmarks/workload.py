@@ -20,6 +20,7 @@ class Kind(enum.Enum):
     MEMORY = enum.auto()
     CALL = enum.auto()
     FIRST_CALL = enum.auto()
+    FEATURE = enum.auto()
 
 
 @dataclass(frozen=True)
@@ -58,14 +59,27 @@ class Workload:
     unit: str  # Describes a size, which replaces each {n}.
     tolerance: Tolerance
     quadrants: Callable[[int], Case]  # Takes a size, after `qd.init`.
-    numba: Callable[[int, bool], Case]  # Takes a size, and whether to use threads.
+    numba: Callable[[int, bool], Case] | None  # Takes a size, and whether to use threads.
 
 
 def names() -> list[str]:
     return sorted(path.stem for path in Path(__file__).with_name("workloads").glob("[!_]*.py"))
 
 
+def _feature_cases(area: str) -> dict[str, Callable[[], tuple[Callable[[], object], Callable[[], Any]]]]:
+    """Each file in `features/` has `CASES`. A case runs after `qd.init`, and gives what to time and what to compare."""
+    return importlib.import_module(f"features.{area}").CASES
+
+
+def feature_names() -> list[str]:
+    areas = sorted(path.stem for path in Path(__file__).with_name("features").glob("[!_]*.py"))
+    return [f"{area}: {case}" for area in areas for case in _feature_cases(area)]
+
+
 def load(name: str) -> Workload:
+    area, is_feature, case = name.partition(": ")
+    if is_feature:
+        return Workload(Kind.FEATURE, {"": 0}, "", Tolerance(1e-3), lambda _: Case(*_feature_cases(area)[case]()), None)
     return importlib.import_module(f"workloads.{name}").WORKLOAD
 
 
