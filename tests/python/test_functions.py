@@ -424,3 +424,21 @@ def test_kernel_returns_vectors_and_matrices():
     vector, matrix = build(1)
     assert vector.to_list() == [1.0, -1.0]
     assert matrix.to_list() == [[1, 2, 3], [4, 5, 6]]
+
+
+def test_code_grows_linearly_with_early_returns():
+    @qd.func
+    def find(x, count: qd.template()):
+        for k in qd.static(range(count)):
+            if x == k * k:
+                return k
+        return -1
+
+    @qd.kernel
+    def root(x: int, count: qd.template()) -> int:
+        return find(x, count)
+
+    qd.cfg.unrolling_limit = 0
+    assert (root(49, 100), root(50, 100)) == (7, -1)
+    few, many = (qd.compile(root, 0, count, target="avx2").ir.count("\n") for count in (50, 200))
+    assert many < 5 * few

@@ -269,3 +269,23 @@ def test_bounds_failure_in_a_serial_loop_keeps_the_sum_so_far():
     with pytest.raises(IndexError):
         overrun(x, total)
     assert total[0] == x.sum()
+
+
+@pytest.mark.qd
+@pytest.mark.parametrize("shape", [(1, 3_000_000), (2000, 1500)])
+def test_a_serial_sum_of_millions_is_accurate(shape):
+    @qd.kernel
+    def totals(x: qd.types.ndarray(), flat: qd.types.ndarray(), into: qd.types.ndarray()) -> qd.f32:
+        total = 0.0
+        qd.loop_config(serialize=True)
+        for i, j in qd.ndrange(*x.shape):
+            total += x[i, j]
+        k, other = 0, 0.0
+        while k < flat.shape[0]:
+            other += flat[k]
+            k += 1
+        into[0] = other
+        return total
+
+    x, into = np.full(shape, 0.1, np.float32), np.zeros(1, np.float32)
+    assert [totals(x, x.ravel(), into), into[0]] == pytest.approx([x.sum(dtype=np.float64)] * 2, rel=2e-5)

@@ -31,7 +31,7 @@ _IGNORED: dict[str, Any] = {
         False,
     ),
     **dict.fromkeys(
-        """cuda_stack_limit gpu_max_reg max_block_dim saturating_grid_dim ad_stack_size
+        """gpu_max_reg max_block_dim saturating_grid_dim ad_stack_size
         ad_stack_sparse_threshold_bytes auto_mesh_local_default_occupacy external_metal_command_queue""".split(),
         0,
     ),
@@ -81,6 +81,7 @@ class Config:
     random_seed: int = 0
     cpu_max_num_threads: int = dataclasses.field(default_factory=lambda: len(os.sched_getaffinity(0)))
     default_gpu_block_dim: int = 128
+    cuda_stack_limit: int = 0  # for recursion, on any GPU, if it is above the default
     log_level: str = "info"
     unrolling_limit: int = 32
     short_circuit_operators: bool = True

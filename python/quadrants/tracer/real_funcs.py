@@ -139,7 +139,7 @@ class RealFunction(Function):
     def _trace_body(self, caller: Frame, routine: _Routine, references: Mapping[str, Any]) -> None:
         trace, config = caller.trace, caller.trace.config
         trace.builder.begin_routine(
-            CPU_STACK_BYTES if config.arch is cpu else config.cuda_stack_limit or GPU_STACK_BYTES
+            CPU_STACK_BYTES if config.arch is cpu else max(config.cuda_stack_limit, GPU_STACK_BYTES)
         )
         own = {name: caller.copy_in(name, trace.read(variable)) for name, variable in routine.passed.items()}
         _OPEN[trace].append(routine)

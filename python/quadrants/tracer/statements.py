@@ -224,6 +224,22 @@ def _kernel_return(frame: Frame, value: Any) -> None:
         frame.returns.append((None, result))
 
 
+def _return_early(frame: Frame, value: Any) -> None:
+    """Results of one type share a flag and a variable, since each of those is carried through every later branch."""
+    annotation = frame.source.annotations.get("return")
+    if is_scalar_type(annotation) and isinstance(value, NUMERIC):
+        value = ops.cast(value, annotation)
+    elif type(value) is int and abs(value) < 2**31:
+        value = expr.to_expr(value)
+    for flag, variable in frame.returns if isinstance(value, Expr) else ():
+        if isinstance(variable, Expr) and (variable.dtype, variable.get_shape()) == (value.dtype, value.get_shape()):
+            expr.store(flag, True)
+            expr.store(variable, value)
+            return
+    depth = frame.entry_depth
+    frame.returns.append((Expr(frame.builder.raise_flag(depth)), carry_out(frame, value, depth)))
+
+
 @handles(ast.Return)
 def _return(frame: Frame, node: ast.Return) -> Flow:
     value = None if node.value is None else frame.value(node.value)
@@ -233,7 +249,7 @@ def _return(frame: Frame, node: ast.Return) -> Flow:
     elif builder.depth == frame.entry_depth:
         frame.returns.append((None, value))
     else:
-        frame.returns.append((Expr(builder.raise_flag(frame.entry_depth)), carry_out(frame, value, frame.entry_depth)))
+        _return_early(frame, value)
         if frame.nesting > 0:
             builder.leave_call()
     return Flow.LEFT

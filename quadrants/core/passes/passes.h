@@ -51,8 +51,8 @@ void forward_loads(Function& function);
 // Keeps in a variable an element that a For reads or updates at the same index in every round, as in `force[i] += ...`.
 void cache_loop_elements(Function& function);
 
-// Carries in f32 a narrow float that a loop only adds terms to, and rounds it once, after the loop. Like any reordered
-// reduction, this needs fast math.
+// Carries in a wider type a float that a loop only adds terms to, and rounds it once, after the loop: any narrow float,
+// and an f32 in a long serial loop. Like any reordered reduction, this needs fast math.
 void widen_sums(Function& function);
 
 // In parallel loops, brings together the loads of one element's components, and the stores, however the source spread

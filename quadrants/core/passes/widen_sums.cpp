@@ -10,17 +10,11 @@ namespace {
 // Retypes the partial sums in the old function, and then casts wherever a use and its value disagree.
 class SumWidening : public Rewriter {
  public:
-  explicit SumWidening(Function& function) : Rewriter(function), widened_(old.nodes.size()) {
-    Values sums;
-    old.walk(old.body, [&](Value loop) {
-      for (size_t i = 0; is_loop(old[loop].op) && i < old.carried_params(loop).size(); ++i) {
-        if (!is_narrow_float(old.type_of(old.carried_params(loop)[i]))) continue;
-        std::ranges::copy(partial_sums(old, loop, i), std::back_inserter(sums));
-      }
-    });
+  SumWidening(Function& function, const Values& sums) : Rewriter(function), widened_(old.nodes.size()) {
     for (const Value sum : sums) {
+      if (widened_[sum]) continue;
       widened_[sum] = true;
-      old.nodes[sum].type = Type::F32;
+      old.nodes[sum].type = old.type_of(sum) == Type::F32 ? Type::F64 : Type::F32;
     }
   }
 
@@ -42,8 +36,8 @@ class SumWidening : public Rewriter {
     if (is_loop(op)) {
       rewrite_loop(value);
     } else if (widened_[value] && op != Op::Select) {
-      const Value left = b.cast(mapped(old.operand(value, 0)), Type::F32);
-      map(value, b.binary(op, left, b.cast(mapped(old.operand(value, 1)), Type::F32)));
+      const Value left = b.cast(mapped(old.operand(value, 0)), old.type_of(value));
+      map(value, b.binary(op, left, b.cast(mapped(old.operand(value, 1)), old.type_of(value))));
     } else {
       copy(value);
     }
@@ -52,11 +46,30 @@ class SumWidening : public Rewriter {
   std::vector<bool> widened_;
 };
 
+// An f32 sum is widened only where it may have millions of terms, because that costs time: when it runs through the
+// whole of a serial task's loop.
+bool is_long_sum(const Function& function, Value task, Value loop, size_t position) {
+  constexpr int64_t kFewTrips = 256;
+  if (function.parallel_loop_of(task) != kNoValue || function.trip_count(loop).value_or(INT64_MAX) <= kFewTrips)
+    return false;
+  return function[function.initial_values(loop)[position]].op == Op::Param ||
+         std::ranges::count(function.region(task).nodes, loop) != 0;
+}
+
 }  // namespace
 
 void widen_sums(Function& function) {
-  const auto is_narrow_param = [](const Node& node) { return node.op == Op::Param && is_narrow_float(node.type); };
-  if (std::ranges::any_of(function.nodes, is_narrow_param)) SumWidening(function).run();
+  Values sums;
+  for (const Value task : function.body.nodes) {
+    function.walk(function.region(task), [&](Value loop) {
+      for (size_t i = 0; is_loop(function[loop].op) && i < function.carried_params(loop).size(); ++i) {
+        const Type type = function.type_of(function.carried_params(loop)[i]);
+        if (!is_narrow_float(type) && (type != Type::F32 || !is_long_sum(function, task, loop, i))) continue;
+        std::ranges::copy(partial_sums(function, loop, i), std::back_inserter(sums));
+      }
+    });
+  }
+  if (!sums.empty()) SumWidening(function, sums).run();
 }
 
 }  // namespace qd::ir
