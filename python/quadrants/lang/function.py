@@ -50,6 +50,10 @@ class Function:
                 found[target.id].append(path)
         return found
 
+    def __reduce__(self) -> str:
+        """Like a Python function, it is pickled by name and never copied."""
+        return self.source.function.__qualname__
+
     def __get__(self, instance: Any, owner: Any = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
 

@@ -58,6 +58,23 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
 }
 
 
+def as_array(values: Any) -> np.ndarray:
+    """Like `np.asarray`, which would round integers to floats when only some of them are beyond i64."""
+    array = np.asarray(values)
+    if isinstance(values, (list, tuple)) and array.dtype == np.float64 and array.size and array.max() >= 2.0**63:
+        exact = np.array(values, object)
+        if all(isinstance(item, (int, np.integer)) and item >= 0 for item in exact.flat):
+            return exact.astype(np.uint64)
+    return array
+
+
+def widened(array: np.ndarray) -> np.ndarray:
+    """Return numbers in the types that stand for Python's own."""
+    if array.itemsize == 8 or array.dtype.kind == "b":
+        return array
+    return array.astype(np.float64 if holds_floats(array.dtype) else np.int64)
+
+
 def _sticky_f32(array: np.ndarray) -> np.ndarray:
     """Round to odd, so that a narrower float made from the result is rounded only once."""
     if array.dtype.kind in "iu" and array.itemsize == 8:
@@ -73,7 +90,7 @@ def _sticky_f32(array: np.ndarray) -> np.ndarray:
 
 def cast(values: Any, dtype: DataType) -> np.ndarray:
     """Convert as kernels do: a float rounds once or saturates, with NaN giving 0, and an integer wraps."""
-    array = np.asarray(values)
+    array = as_array(values)
     with np.errstate(all="ignore"):
         source = BY_NUMPY.get(array.dtype)
         if source is dtype:

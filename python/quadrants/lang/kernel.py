@@ -35,6 +35,10 @@ class Kernel(_core.Launcher):
     def __repr__(self) -> str:
         return f"<kernel {self._source.name}>"
 
+    def __reduce__(self) -> str:
+        """Like a Python function, it is pickled by name and never copied."""
+        return self._source.function.__qualname__
+
     @property
     def grad(self) -> Any:
         raise NotImplementedError("gradients are not implemented yet")

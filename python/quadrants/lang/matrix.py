@@ -79,10 +79,12 @@ class Matrix(Operand):
         return from_numpy(functools.reduce(host_math.OPERATIONS[name], self.entries.ravel().tolist()))
 
     def _gather(self, positions: Sequence[int], shape: tuple[int, ...]) -> Any:
-        return from_numpy(self.entries.ravel()[list(positions)].reshape(shape))
+        return from_numpy(self.entries.ravel()[np.reshape(np.array(positions, np.intp), shape)])
 
     def _assemble(self, shape: tuple[int, ...], entries: Sequence[Any]) -> Any:
-        return build(shape, entries) if expr.has_runtime_value(entries) else from_numpy(np.reshape(entries, shape))
+        if expr.has_runtime_value(entries):
+            return build(shape, entries)
+        return from_numpy(np.reshape(entries, shape).copy())
 
     @staticmethod
     def zero(dt: Any, n: int, m: int | None = None) -> Any:
@@ -120,12 +122,12 @@ class Matrix(Operand):
         return Matrix.rows(cols).transpose()
 
     @staticmethod
-    def field(n: int, m: int, dtype: Any, shape: Any = None, **options: Any) -> Any:
-        return MatrixType((n, m), dtype).field(shape, **options)
+    def field(n: int, m: int, dtype: Any, shape: Any = None, *more: Any, **options: Any) -> Any:
+        return MatrixType((n, m), dtype).field(shape, *more, **options)
 
     @staticmethod
-    def ndarray(n: int, m: int, dtype: Any, shape: Any, **options: Any) -> Any:
-        return MatrixType((n, m), dtype).ndarray(shape, **options)
+    def ndarray(n: int, m: int, dtype: Any, shape: Any, needs_grad: bool = False) -> Any:
+        return MatrixType((n, m), dtype).ndarray(shape, needs_grad=needs_grad)
 
     @staticmethod
     def tensor(n: int, m: int, dtype: Any, shape: Any, **options: Any) -> Any:
@@ -136,12 +138,12 @@ class Vector(Matrix):
     __slots__ = ()
 
     @staticmethod
-    def field(n: int, dtype: Any, shape: Any = None, **options: Any) -> Any:  # type: ignore[override]
-        return MatrixType((n,), dtype).field(shape, **options)
+    def field(n: int, dtype: Any, shape: Any = None, *more: Any, **options: Any) -> Any:  # type: ignore[override]
+        return MatrixType((n,), dtype).field(shape, *more, **options)
 
     @staticmethod
-    def ndarray(n: int, dtype: Any, shape: Any, **options: Any) -> Any:  # type: ignore[override]
-        return MatrixType((n,), dtype).ndarray(shape, **options)
+    def ndarray(n: int, dtype: Any, shape: Any, needs_grad: bool = False) -> Any:  # type: ignore[override]
+        return MatrixType((n,), dtype).ndarray(shape, needs_grad=needs_grad)
 
     @staticmethod
     def tensor(n: int, dtype: Any, shape: Any, **options: Any) -> Any:  # type: ignore[override]
@@ -180,7 +182,7 @@ def build(shape: tuple[int, ...], entries: Sequence[Any], dtype: Any = None) -> 
     """Make a vector or matrix: a run-time one inside a kernel, and otherwise a host one."""
     if state.thread.trace is not None:
         return expr.assemble(shape, entries, dtype)
-    array = np.array(entries)
+    array = host_math.as_array(entries)
     if not (array.dtype.kind in "biu" or holds_floats(array.dtype)) or array.size != math.prod(shape):
         raise QuadrantsTypeError(f"a value of shape {shape} needs {math.prod(shape)} numbers, not {entries!r}")
     if dtype is not None:
@@ -193,7 +195,10 @@ def apply(name: str, *operands: Any) -> Any:
     """Apply an operator: at run time if an operand is known only then, and otherwise now."""
     if expr.has_runtime_value(operands):
         return expr.apply(name, operands)
-    values = [np.asarray(x) if isinstance(x, (Matrix, list, tuple)) else x for x in operands]
+    values = [host_math.widened(np.asarray(x)) if isinstance(x, (Matrix, list, tuple)) else x for x in operands]
+    if name in ("floor_div", "mod", "quot", "rem") and all(np.asarray(x).dtype.kind in "biu" for x in values):
+        if not np.all(values[1]):
+            raise ZeroDivisionError("integer division or modulo by zero")
     shapes = {x.shape for x in values if isinstance(x, np.ndarray) and x.ndim}
     if len(shapes) > 1 and name != "matmul":
         raise QuadrantsTypeError(f"'{name}' cannot combine values of shapes {' and '.join(map(str, shapes))}")

@@ -23,7 +23,7 @@ def numeric(value: Any) -> np.ndarray:
     """NumPy would turn None into NaN, parse text, and drop imaginary parts and masks."""
     if isinstance(value, np.ndarray) and hasattr(value, "_mask"):
         raise TypeError("a masked array cannot be stored; use its filled()")
-    array = np.asarray(value)
+    array = host_math.as_array(value)
     kind = array.dtype.kind
     if kind in "cmMSUT" or (kind == "O" and not all(isinstance(item, numbers.Real) for item in array.flat)):
         found = repr(value) if array.ndim == 0 else f"an array of {array.dtype}"

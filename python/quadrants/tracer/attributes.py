@@ -66,12 +66,10 @@ def attribute(frame: Frame, base: Any, name: str) -> Any:
 
 def _property(frame: Frame, base: Any, name: str) -> Any:
     captures = frame.trace.captures
-    # Only running a property shows whether it computes at run time.
-    with frame.dead_code():
-        value = captures.attribute(base, name)
-    if not expr.has_runtime_value(value):
+    is_static, value = frame.trial(lambda: captures.attribute(base, name))
+    if is_static:
         return frame.trace.unwrap(value)
-    # Then it is traced, so that what it reads is guarded too.
+    # One that computes at run time is traced, so that what it reads is guarded too.
     return frame.inline(getter_of(captures.attribute(captures.attribute(base, "__class__"), name)), (base,), {})
 
 

@@ -15,9 +15,10 @@ from quadrants.lang.function import Function
 from quadrants.lang.operand import Operand
 from quadrants.tracer import text
 from quadrants.tracer.attributes import attribute
-from quadrants.tracer.expressions import expand
+from quadrants.tracer.expressions import expand, is_static, referred
 from quadrants.tracer.frame import Frame, handles
 from quadrants.tracer.inlining import inline, is_by_reference
+from quadrants.types.annotations import Template
 
 
 def _extreme(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -46,10 +47,12 @@ def _is_vector_or_runtime(value: Any) -> bool:
 def _call(frame: Frame, node: ast.Call) -> Any:
     callee = frame.visit(node.func)
     bound: tuple[Any, ...] = ()
+    if isinstance(type(callee).__call__, Function):
+        callee = attribute(frame, callee, "__call__")
     if isinstance(callee, types.MethodType) and isinstance(inner := callee.__func__, (Function, _core.Launcher)):
         bound, callee = (callee.__self__,), inner
-        if isinstance(bound[0], structs.Struct) and isinstance(getattr(node.func, "value", None), ast.Call):
-            bound = (frame.copy_in("self", bound[0]),)  # A method may change a temporary.
+        if isinstance(node.func, ast.Attribute):
+            bound = (_changeable(frame, node.func.value, "self", bound[0]),)
     if isinstance(callee, _core.Launcher):
         raise QuadrantsSyntaxError("a kernel cannot be called from inside a kernel; make it a @qd.func")
     if isinstance(callee, Function):
@@ -77,7 +80,7 @@ def _call(frame: Frame, node: ast.Call) -> Any:
             callee = _BUILTINS[callee]
         elif callee in (min, max) and not frame.trace.in_static and any(isinstance(arg, float) for arg in args):
             # The type of a variable must not depend on which constant wins.
-            return float(callee(*args, **kwargs))
+            return float(callee(*args, **kwargs) if kwargs else _BUILTINS[callee](*args))
         elif callee is str and len(args) == 1 and expr.has_runtime_value(args):
             return text.Text(text.pieces_of(args[0]))
     result = callee(*args, **kwargs)
@@ -153,18 +156,42 @@ def _call_select(frame: Frame, node: ast.Call) -> Any:
     return ops.select(condition, *arms)
 
 
+def _changeable(frame: Frame, node: ast.expr, name: str, value: Any) -> Any:
+    """Give variables to a struct or vector that a call made, since a func may change what it takes by reference."""
+    is_compound = isinstance(value, structs.Struct) or (isinstance(value, expr.Expr) and value.ndim > 0)
+    return frame.copy_in(name, value) if is_compound and isinstance(node, ast.Call) else value
+
+
+def _reference(frame: Frame, node: ast.expr) -> Any:
+    """Evaluate an argument so that it keeps its places, through a list or a static choice between names too."""
+    if isinstance(node, (ast.List, ast.Tuple)):
+        return referred(frame, node)
+    if isinstance(node, ast.IfExp) and is_static(frame, node.test):
+        if all(isinstance(arm, (ast.Name, ast.Attribute, ast.Subscript)) for arm in (node.body, node.orelse)):
+            return frame.visit(node.body if frame.value(node.test) else node.orelse)
+    return frame.visit(node)
+
+
 def _call_func(frame: Frame, node: ast.Call, function: Function, args: list[Any]) -> Any:
     names = function.source.names
 
-    def evaluate(name: str, argument: ast.expr) -> Any:
-        value = frame.visit(argument)
+    def passed(name: str, value: Any) -> Any:
         return value if is_by_reference(function, name, value) else frame.trace.pass_on(value)
+
+    def evaluate(name: str, argument: ast.expr) -> Any:
+        if isinstance(function.source.annotations.get(name), Template):
+            return _changeable(frame, argument, name, _reference(frame, argument))
+        return passed(name, frame.visit(argument))
+
+    def next_name() -> str:
+        return names[len(args)] if len(args) < len(names) else ""
 
     for argument in node.args:
         if isinstance(argument, ast.Starred):
-            args += frame.value(argument.value)
+            for value in frame.trace.refer(frame.visit(argument.value)):
+                args.append(passed(next_name(), frame.trace.unwrap(value)))
         else:
-            args.append(evaluate(names[len(args)] if len(args) < len(names) else "", argument))
+            args.append(evaluate(next_name(), argument))
     kwargs = _keywords(frame, node, evaluate)
     frame.locate(node.lineno)
     return inline(frame, function, args, kwargs)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections.abc
 import dataclasses
 import enum
+import functools
 import types
 import weakref
 from typing import Any
@@ -85,6 +86,8 @@ def _parts(value: Any) -> list[str]:
     """Name the attributes that hold an object's state."""
     if isinstance(value, types.MethodType):
         return ["__self__"]
+    if isinstance(value, functools.partial):
+        return ["func", "args", "keywords"]
     if isinstance(value, Struct):
         return ["_member_names", "_member_types", "_methods", *value._member_names]
     if dataclasses.is_dataclass(value):
@@ -243,7 +246,7 @@ class Captures:
                 self._again(value, Test.CONTENTS, expected=tuple(value))
             for key in value if isinstance(value, collections.abc.Mapping) else positions:
                 self.whole(self._read(value, Source.ITEM, key))
-        elif self.steps[parent].test is Test.OF_TYPE:
+        elif self.steps[parent].test is Test.OF_TYPE or isinstance(value, functools.partial):
             parts = _parts(value)
             for name in parts:
                 if self.has_attribute(value, name):

@@ -15,7 +15,7 @@ from quadrants.lang.expr import Expr
 from quadrants.lang.operand import Operand
 from quadrants.tracer.arrays import TracedArray
 from quadrants.tracer.errors import TraceError
-from quadrants.tracer.expressions import binary
+from quadrants.tracer.expressions import binary, truth
 from quadrants.tracer.frame import NUMERIC, Frame, handles
 
 
@@ -79,9 +79,15 @@ def _combine(frame: Frame, is_and: bool, left: Any, right: Callable[[], Any]) ->
 
 @handles(ast.BoolOp)
 def _bool_op(frame: Frame, node: ast.BoolOp) -> Any:
-    result = frame.value(node.values[0])
+    def evaluate(operand: ast.expr) -> Any:
+        value = frame.value(operand)
+        if operand is not node.values[-1] and not isinstance(value, Operand):
+            truth(frame, operand, value)
+        return value
+
+    result = evaluate(node.values[0])
     for operand in node.values[1:]:
-        result = _combine(frame, isinstance(node.op, ast.And), result, functools.partial(frame.value, operand))
+        result = _combine(frame, isinstance(node.op, ast.And), result, functools.partial(evaluate, operand))
     return result
 
 
@@ -128,7 +134,7 @@ def _conditional(frame: Frame, node: ast.IfExp) -> Any:
         return merge(
             condition, *_lazily(frame, condition, lambda: frame.value(node.body), lambda: frame.value(node.orelse))
         )
-    chosen, other = (node.body, node.orelse) if condition else (node.orelse, node.body)
+    chosen, other = (node.body, node.orelse) if truth(frame, node.test, condition) else (node.orelse, node.body)
     result = frame.value(chosen)
     if frame.trace.in_static or frame.trace.in_dead_code or not isinstance(result, NUMERIC):
         return result

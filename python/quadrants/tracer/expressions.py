@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import ast
+import functools
 import operator
+import types
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from quadrants.lang import expr, matrix
+from quadrants.lang import expr, matrix, ops
 from quadrants.lang.exception import QuadrantsCompilationError, QuadrantsSyntaxError, QuadrantsTypeError
-from quadrants.lang.expr import Expr
+from quadrants.lang.expr import Expr, RunTimeValue
 from quadrants.lang.function import Function
 from quadrants.lang.operand import Operand
 from quadrants.lang.structs import Struct
@@ -19,6 +21,7 @@ from quadrants.storage.containers import Container
 from quadrants.tracer import errors, structs, text
 from quadrants.tracer.arrays import TracedArray
 from quadrants.tracer.frame import NUMERIC, Frame, handles
+from quadrants.types.scalars import is_real_number
 
 # Each has Python's operator, for static operands, and the name of ours.
 BINARY: dict[type, tuple[Callable[[Any, Any], Any], str]] = {
@@ -45,6 +48,43 @@ BINARY: dict[type, tuple[Callable[[Any, Any], Any], str]] = {
 _UNARY: dict[type, Callable[[Any], Any]] = {ast.USub: operator.neg, ast.UAdd: operator.pos, ast.Invert: operator.invert}
 
 
+def _widened(value: Any) -> Any:
+    """A constant has Python's precision, whatever its width in NumPy."""
+    if not isinstance(value, np.generic):
+        return value
+    return int(value) if isinstance(value, np.integer) else np.float64(value) if is_real_number(value) else value
+
+
+def _equal_tuples(left: tuple[Any, ...], right: tuple[Any, ...]) -> Any:
+    if len(left) != len(right):
+        return False
+    return functools.reduce(operator.and_, (expr.to_expr(a == b).all() for a, b in zip(left, right, strict=True)))
+
+
+def calls(frame: Frame, node: ast.expr, function: Any) -> bool:
+    """Whether `node` calls `function`. Other methods are not looked up: a property on the way may have effects."""
+    if not isinstance(node, ast.Call) or getattr(node.func, "attr", function.__name__) != function.__name__:
+        return False
+    root = node.func
+    while isinstance(root, ast.Attribute):
+        root = root.value
+    return isinstance(root, ast.Name) and frame.visit(node.func) is function
+
+
+def is_static(frame: Frame, node: ast.expr) -> bool:
+    return calls(frame, node, ops.static)
+
+
+def truth(frame: Frame, node: ast.expr, value: Any) -> bool:
+    """Decide on a Python object. Outside `qd.static`, one that is always true stands where a number was meant."""
+    if not (frame.trace.in_static or is_static(frame, node)):
+        if isinstance(value, (Struct, RunTimeValue, TracedArray, Container)):
+            raise QuadrantsTypeError("a condition must be an integer or a comparison, not a struct or a whole array")
+        if isinstance(value, (Function, types.MethodType)):
+            raise QuadrantsTypeError("a condition must be an integer or a comparison, not a func or method; call it")
+    return bool(value)
+
+
 def binary(op: ast.AST, left: Any, right: Any) -> Any:
     if isinstance(op, (ast.Is, ast.IsNot)):
         return (left is right) == isinstance(op, ast.Is)
@@ -57,7 +97,13 @@ def binary(op: ast.AST, left: Any, right: Any) -> Any:
         return text.percent(left, right)
     if type(left) is Expr or (type(right) is Expr and isinstance(left, (*NUMERIC, list, tuple, np.ndarray))):
         return expr.apply(name, (left, right))
-    return python(left, right)
+    if name in ("eq", "ne"):
+        for array, number in ((left, right), (right, left)):
+            if isinstance(array, (TracedArray, Container)) and isinstance(number, NUMERIC):
+                raise QuadrantsTypeError("a whole array cannot be compared with a number; index it, as in x[None]")
+        if isinstance(left, tuple) and isinstance(right, tuple) and expr.has_runtime_value((left, right)):
+            return python(_equal_tuples(left, right), True)
+    return python(_widened(left), _widened(right))
 
 
 @handles(ast.Constant)
@@ -90,8 +136,12 @@ def _binary(frame: Frame, node: ast.BinOp) -> Any:
 def _unary(frame: Frame, node: ast.UnaryOp) -> Any:
     operand = frame.value(node.operand)
     if isinstance(node.op, ast.Not):
-        return matrix.apply("logical_not", operand) if isinstance(operand, Operand) else not operand
-    return _UNARY[type(node.op)](operand)
+        return (
+            matrix.apply("logical_not", operand)
+            if isinstance(operand, Operand)
+            else not truth(frame, node.operand, operand)
+        )
+    return _UNARY[type(node.op)](_widened(operand))
 
 
 def expand(frame: Frame, nodes: Sequence[ast.expr]) -> Iterator[Any]:
@@ -103,14 +153,27 @@ def expand(frame: Frame, nodes: Sequence[ast.expr]) -> Iterator[Any]:
             yield frame.value(node)
 
 
+def referred(frame: Frame, node: ast.List | ast.Tuple) -> Any:
+    """Make a list or tuple that holds the variables and elements that it names, and not their values."""
+    items: list[Any] = []
+    for item in node.elts:
+        if isinstance(item, ast.Starred):
+            items += frame.trace.refer(frame.visit(item.value))
+        elif isinstance(item, (ast.List, ast.Tuple)):
+            items.append(referred(frame, item))
+        else:
+            items.append(frame.trace.refer(frame.visit(item)))
+    return items if isinstance(node, ast.List) else tuple(items)
+
+
 @handles(ast.Tuple)
 def _tuple(frame: Frame, node: ast.Tuple) -> Any:
-    return tuple(expand(frame, node.elts))
+    return referred(frame, node) if frame.trace.in_static else tuple(expand(frame, node.elts))
 
 
 @handles(ast.List)
 def _list(frame: Frame, node: ast.List) -> Any:
-    return list(expand(frame, node.elts))
+    return referred(frame, node) if frame.trace.in_static else list(expand(frame, node.elts))
 
 
 @handles(ast.Dict)
@@ -156,9 +219,17 @@ def index(frame: Frame, base: Any, key: Any) -> Any:
         return array_of(frame, base)[key]
     if isinstance(base, Operand):
         return frame.trace.read(base)[key]
-    if isinstance(getattr(type(base), "__getitem__", None), Function):
-        return frame.inline(frame.trace.captures.attribute(base, "__getitem__").__func__, (base, key), {})
-    return frame.trace.unwrap(frame.trace.captures.item(base, _static_key(key)))
+    captures, method = frame.trace.captures, getattr(type(base), "__getitem__", None)
+    if isinstance(method, Function):
+        return frame.inline(captures.attribute(base, "__getitem__").__func__, (base, key), {})
+    key = _static_key(key)
+    if not isinstance(method, types.FunctionType) or captures.step_of(base) is None:
+        return frame.trace.unwrap(captures.item(base, key))
+    # Like a property, it is traced if it computes at run time.
+    is_static, value = frame.trial(lambda: captures.item(base, key))
+    if is_static:
+        return frame.trace.unwrap(value)
+    return frame.inline(Function(captures.attribute(base, "__getitem__").__func__, True), (base, key), {})
 
 
 @handles(ast.Subscript)

@@ -17,7 +17,7 @@ from quadrants.lang.expr import Expr
 from quadrants.lang.operand import Operand
 from quadrants.tracer import errors
 from quadrants.tracer.source import Source
-from quadrants.tracer.trace import Trace
+from quadrants.tracer.trace import TouchesAnArray, Trace
 
 if TYPE_CHECKING:
     from quadrants.lang.function import Function
@@ -126,6 +126,18 @@ class Frame:
             del trace.frames[frames:], self.scopes[scopes:]
             trace.in_dead_code, trace.in_static, trace.next_loop = flags
             self.locate(self.line)
+
+    def trial(self, run: Callable[[], Any]) -> tuple[bool, Any]:
+        """Run Python code, since only that shows whether it is static. Return whether it is, and its result."""
+        outer, self.trace.in_trial = self.trace.in_trial, True
+        try:
+            with self.dead_code():
+                value = run()
+        except TouchesAnArray:
+            return False, None
+        finally:
+            self.trace.in_trial = outer
+        return not expr.has_runtime_value(value), value
 
     def scope_of(self, name: str) -> dict[str, Any] | None:
         for scope in reversed(self.scopes):

@@ -12,6 +12,7 @@ from quadrants.lang import expr, ops
 from quadrants.lang.exception import QuadrantsCompilationError, QuadrantsSyntaxError, QuadrantsTypeError
 from quadrants.lang.expr import Expr
 from quadrants.lang.function import Function
+from quadrants.lang.loops import LoopConfig
 from quadrants.lang.structs import Struct
 from quadrants.simt.block import SharedArray
 from quadrants.storage.buffer_view import is_view_annotation
@@ -140,12 +141,17 @@ def inline_body(caller: Frame, function: Function, parameters: dict[str, Any]) -
     body, annotation = source.tree.body, source.annotations.get("return")
 
     in_static, trace.in_static = trace.in_static, False
+    next_loop = trace.next_loop
+    if source.is_library:
+        trace.next_loop = LoopConfig()  # The user's `loop_config` is for a loop of the user's.
     trace.frames.append(frame)
     trace.builder.begin_call()
     flow = frame.block(body)
     trace.builder.end()
     trace.frames.pop()
     trace.in_static = in_static
+    if source.is_library:
+        trace.next_loop = next_loop
     caller.locate(caller.line)
 
     if annotation is not None and not frame.returns:

@@ -15,9 +15,9 @@ from quadrants.lang.loops import LoopConfig, grouped, ndrange
 from quadrants.storage.containers import Container
 from quadrants.storage.snode import SNode
 from quadrants.tracer.arrays import TracedArray
-from quadrants.tracer.expressions import array_of, expand
+from quadrants.tracer.expressions import array_of, calls, expand, is_static
 from quadrants.tracer.frame import Flow, Frame, Loop, handles
-from quadrants.tracer.statements import callee_of, condition_of, is_static, unpack
+from quadrants.tracer.statements import condition_of, unpack
 
 MAX_UNROLLED = 200_000
 
@@ -140,8 +140,8 @@ def _for(frame: Frame, node: ast.For) -> Flow | None:
             raise QuadrantsSyntaxError("the choice of what to loop over must be static")
         source = source.body if condition else source.orelse
     if is_static(frame, source):
-        return _static_for(frame, node, frame.value(source))
-    if isinstance(source, ast.Call) and callee_of(frame, source) is range:
+        return _static_for(frame, node, frame.trace.refer(frame.visit(source)))
+    if isinstance(source, ast.Call) and calls(frame, source, range):
         bounds = tuple(expand(frame, source.args))
         if not 1 <= len(bounds) <= 3 or source.keywords:
             raise QuadrantsSyntaxError("range takes one to three positional arguments")

@@ -94,7 +94,7 @@ def _parameter(trace: Trace, step: Step, label: str, annotation: Any, value: Any
     if is_view_annotation(annotation):
         return view_parameter(trace, step, label, annotation, value)
     if isinstance(annotation, type) and dataclasses.is_dataclass(annotation):
-        return DataclassParameter(trace, step, label, annotation, value)
+        return _dataclass_parameter(trace, step, label, annotation, value)
     raise QuadrantsTypeError(f"{label} has the annotation {annotation!r}, which is not a kernel type")
 
 
@@ -158,29 +158,54 @@ def _evaluated(cls: type, field: dataclasses.Field[Any], value: Any) -> Any:
         return field.type
 
 
+@dataclasses.dataclass(frozen=True)
+class _Origin:
+    """Where a dataclass parameter comes from."""
+
+    trace: Trace
+    step: int
+    label: str
+    instance: Any
+    annotations: dict[str, Any]
+
+
+def _dataclass_parameter(trace: Trace, step: Step, label: str, cls: type, instance: Any) -> DataclassParameter:
+    if type(instance) is not cls:
+        raise QuadrantsRuntimeTypeError(f"{label} needs a {cls.__name__}, not {type(instance).__name__}")
+    annotations = _member_annotations(cls, instance)
+    step.test, step.expected = Test.OF_TYPE, cls
+    return DataclassParameter(_Origin(trace, trace.captures.add(step), label, instance, annotations))
+
+
 class DataclassParameter:
-    """A Python dataclass as a kernel sees it. A member becomes a parameter, and an attribute here, when first read."""
+    """A Python dataclass as a kernel sees it. A member becomes a parameter, and an attribute here, when first read.
 
-    __slots__ = ("__dict__", "__weakref__", "_annotations", "_instance", "_label", "_step", "_trace")
+    With a `_qd_base`, it is that one with some members replaced. Its own attributes must hide no member of the user's.
+    """
 
-    def __init__(self, trace: Trace, step: Step, label: str, cls: type, instance: Any) -> None:
-        if type(instance) is not cls:
-            raise QuadrantsRuntimeTypeError(f"{label} needs a {cls.__name__}, not {type(instance).__name__}")
-        self._annotations = _member_annotations(cls, instance)
-        step.test, step.expected = Test.OF_TYPE, cls
-        self._trace, self._step, self._label, self._instance = trace, trace.captures.add(step), label, instance
+    __slots__ = ("__dict__", "__weakref__", "_qd_base", "_qd_origin")
+
+    def __init__(self, origin: _Origin, base: DataclassParameter | None = None) -> None:
+        self._qd_origin, self._qd_base = origin, base
 
     def __getattr__(self, name: str) -> Any:
-        captures, name = self._trace.captures, sys.intern(name)
-        step = captures.derive(self._step, _ATTRIBUTE, name)
-        if name in self._annotations:
-            label = f"the member '{step.name}' of {self._label.rpartition(' of ')[2]}"
-            value = _parameter(self._trace, step, label, self._annotations[name], getattr(self._instance, name))
-        elif isinstance(getter := inspect.getattr_static(self._instance, name), property):
-            return self._trace.inline(getter_of(getter), (self,), {})
+        origin, name = self._qd_origin, sys.intern(name)
+        trace, instance = origin.trace, origin.instance
+        step = trace.captures.derive(origin.step, _ATTRIBUTE, name)
+        if name in origin.annotations:
+            if self._qd_base is not None:
+                return getattr(self._qd_base, name)
+            label = f"the member '{step.name}' of {origin.label.rpartition(' of ')[2]}"
+            value = _parameter(trace, step, label, origin.annotations[name], getattr(instance, name))
+        elif isinstance(getter := inspect.getattr_static(instance, name, None), property):
+            return trace.inline(getter_of(getter), (self,), {})
+        elif not hasattr(instance, name):
+            step.test = Test.ABSENT
+            trace.captures.add(step)
+            raise AttributeError(f"{self!r} has no member '{name}'")
         else:
-            value = captures.guard(step, getattr(self._instance, name))
-            if inspect.ismethod(value) and value.__self__ is self._instance:
+            value = trace.captures.guard(step, getattr(instance, name))
+            if inspect.ismethod(value) and value.__self__ is instance:
                 value = value.__func__.__get__(self)
         self.__dict__[name] = value
         return value
@@ -189,28 +214,23 @@ class DataclassParameter:
         raise QuadrantsSyntaxError("a dataclass cannot be unpacked; name its members")
 
     def __repr__(self) -> str:
-        return f"<the {type(self._instance).__name__} '{self._trace.captures.steps[self._step].name}'>"
+        origin = self._qd_origin
+        return f"<the {type(origin.instance).__name__} '{origin.trace.captures.steps[origin.step].name}'>"
 
 
-class _Overlay(DataclassParameter):
-    """A dataclass parameter with one member replaced."""
-
-    __slots__ = ("_original",)
-
-    def __init__(self, original: DataclassParameter, name: str, member: Any) -> None:
-        self._original, self.__dict__[name] = original, member
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._original, name)
+def _replaced(whole: DataclassParameter, name: str, member: Any) -> DataclassParameter:
+    made = DataclassParameter(whole._qd_origin, whole)
+    made.__dict__[name] = member
+    return made
 
 
 def with_variable(whole: DataclassParameter, path: Sequence[str], declare: Callable[[Any], Any]) -> DataclassParameter:
     """Give a func its own copy of the member that `path` leads into, if that is passed by value."""
-    annotation = whole._annotations.get(path[0])
+    annotation = whole._qd_origin.annotations.get(path[0])
     if _is_by_value(annotation):
-        return _Overlay(whole, path[0], declare(getattr(whole, path[0])))
+        return _replaced(whole, path[0], declare(getattr(whole, path[0])))
     if len(path) > 1 and isinstance(annotation, type) and dataclasses.is_dataclass(annotation):
         part = getattr(whole, path[0])
         if (changed := with_variable(part, path[1:], declare)) is not part:
-            return _Overlay(whole, path[0], changed)
+            return _replaced(whole, path[0], changed)
     return whole

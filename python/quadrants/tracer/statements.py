@@ -3,46 +3,24 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Callable
 from typing import Any
 
-from quadrants.lang import atomics, expr, ops, structs
+import numpy as np
+
+from quadrants.lang import atomics, expr, ops, state, structs
 from quadrants.lang.exception import QuadrantsSyntaxError, QuadrantsTypeError
 from quadrants.lang.expr import Expr, RunTimeValue
 from quadrants.lang.operand import Operand
-from quadrants.storage.containers import Container
 from quadrants.tracer import text
-from quadrants.tracer.arrays import TracedArray
 from quadrants.tracer.choices import carry_out
-from quadrants.tracer.expressions import binary
+from quadrants.tracer.expressions import binary, is_static, truth
 from quadrants.tracer.frame import NUMERIC, Flow, Frame, handles
 from quadrants.tracer.inlining import result_annotations
 from quadrants.tracer.structs import UnpackedVector
 from quadrants.types.matrices import MatrixType
-from quadrants.types.scalars import is_real, is_scalar_type, resolve, u1
+from quadrants.types.scalars import f16, is_real, is_scalar_type, resolve, u1
 from quadrants.types.structs import StructType
-
-_ATOMIC = {
-    ast.Add: atomics.atomic_add,
-    ast.Sub: atomics.atomic_sub,
-    ast.Mult: atomics.atomic_mul,
-    ast.BitAnd: atomics.atomic_and,
-    ast.BitOr: atomics.atomic_or,
-    ast.BitXor: atomics.atomic_xor,
-}
-
-
-def callee_of(frame: Frame, node: ast.expr) -> Any:
-    """Return what `node` calls, if it is a call of a plain or dotted name."""
-    if not isinstance(node, ast.Call):
-        return None
-    root = node.func
-    while isinstance(root, ast.Attribute):
-        root = root.value
-    return frame.visit(node.func) if isinstance(root, ast.Name) else None
-
-
-def is_static(frame: Frame, node: ast.expr) -> bool:
-    return callee_of(frame, node) is ops.static
 
 
 def unpack(targets: list[ast.expr], value: Any) -> list[tuple[ast.expr, Any]]:
@@ -72,6 +50,14 @@ def _store(target: Any, value: Any, node: ast.expr) -> None:
         )
 
 
+def _is_of_type(value: Any, variable: Any) -> bool:
+    if not (isinstance(variable, Expr) and variable.is_place):
+        return False
+    if isinstance(value, Expr):
+        return (value.dtype, value.get_shape()) == (variable.dtype, variable.get_shape())
+    return type(value) in (bool, int, float) and (resolve(type(value)), ()) == (variable.dtype, variable.get_shape())
+
+
 def assign(frame: Frame, target: ast.expr, value: Any, static: bool = False) -> None:
     if isinstance(target, (ast.Tuple, ast.List)):
         for part, item in unpack(target.elts, value):
@@ -82,7 +68,7 @@ def assign(frame: Frame, target: ast.expr, value: Any, static: bool = False) -> 
         frame.scopes[-1][target.id] = value if static else frame.copy_in(target.id, value)
     elif static and scope is frame.scopes[-1] and not isinstance(scope[target.id], (Expr, RunTimeValue)):
         scope[target.id] = value
-    elif target.id == "_" and not isinstance(scope[target.id], (list, tuple)):
+    elif target.id == "_" and not _is_of_type(value, scope["_"]):
         frame.scopes[-1]["_"] = frame.copy_in("_", value)
     else:
         _store(scope[target.id], value, target)
@@ -90,7 +76,9 @@ def assign(frame: Frame, target: ast.expr, value: Any, static: bool = False) -> 
 
 @handles(ast.Assign)
 def _assign(frame: Frame, node: ast.Assign) -> None:
-    static, value = is_static(frame, node.value), frame.trace.pass_on(frame.visit(node.value))
+    static, value = is_static(frame, node.value), frame.visit(node.value)
+    if not static:
+        value = frame.trace.pass_on(value)
     for target in node.targets:
         assign(frame, target, value, static)
 
@@ -131,6 +119,36 @@ def _annotated_assign(frame: Frame, node: ast.AnnAssign) -> None:
     assign(frame, node.target, value)
 
 
+def _multiply(target: Expr, factor: Any) -> None:
+    """`*=`. An atomic product converts its factor first, so it cannot be used where that would lose the factor."""
+    builder, typed = state.builder(), expr.to_expr(factor)
+    is_wider = is_real(typed.dtype) and typed.dtype.bits > target.dtype.bits
+    # A plain update of a shared variable makes its loop serial, so it is still right.
+    is_variable = builder.is_variable(expr.place_of(target, "*="))
+    if (is_real(typed.dtype) and not is_real(target.dtype)) or (is_wider and is_variable):
+        expr.store(target, target.read() * factor)
+    elif is_wider and target.dtype is f16:
+        size, limits = abs(typed), np.finfo(np.float16)
+        is_lost = (size > float(limits.max)) | ((size > 0) & (size < float(limits.smallest_normal)))
+        builder.begin_if(is_lost.any().node)
+        expr.store(target, target.read() * factor)
+        builder.begin_else()
+        atomics.atomic_mul(target, factor)
+        builder.end()
+    else:
+        atomics.atomic_mul(target, factor)
+
+
+_ATOMIC: dict[type, Callable[[Expr, Any], Any]] = {
+    ast.Add: atomics.atomic_add,
+    ast.Sub: atomics.atomic_sub,
+    ast.Mult: _multiply,
+    ast.BitAnd: atomics.atomic_and,
+    ast.BitOr: atomics.atomic_or,
+    ast.BitXor: atomics.atomic_xor,
+}
+
+
 @handles(ast.AugAssign)
 def _augmented_assign(frame: Frame, node: ast.AugAssign) -> None:
     if isinstance(node.op, ast.MatMult):
@@ -144,9 +162,6 @@ def _augmented_assign(frame: Frame, node: ast.AugAssign) -> None:
     update = _ATOMIC.get(type(node.op))
     if target.dtype is u1 and isinstance(node.op, (ast.Add, ast.Sub)):
         frame.trace.warn_once("this counts in a u1, which holds only 0 or 1; start from int(...)")
-    # An integer times a fraction cannot be done in the integer's type.
-    if update is atomics.atomic_mul and not is_real(target.dtype) and is_real(expr.to_expr(value).dtype):
-        update = None
     if update is None:
         expr.store(target, binary(node.op, target.read(), value))
     else:
@@ -167,9 +182,7 @@ def condition_of(frame: Frame, node: ast.expr) -> Any:
     value = frame.value(node)
     if isinstance(value, Operand) and value.get_shape():
         raise QuadrantsTypeError(f"a condition must be a scalar, not of shape {value.get_shape()}; use any() or all()")
-    if isinstance(value, (RunTimeValue, TracedArray, Container)):
-        raise QuadrantsTypeError("a condition must be an integer or a comparison, not a struct or a whole array")
-    return expr.native(value) if isinstance(value, NUMERIC) else bool(value)
+    return expr.native(value) if isinstance(value, NUMERIC) else truth(frame, node, value)
 
 
 @handles(ast.If)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from quadrants import _core
@@ -26,6 +26,10 @@ if TYPE_CHECKING:
     from quadrants.tracer.frame import Frame
 
 
+class TouchesAnArray(BaseException):
+    """Ends a trial run of Python code, which must be traced instead. No handler for errors may stop it."""
+
+
 class Trace:
     def __init__(self, name: str, config: Config) -> None:
         pending.require_none()
@@ -38,7 +42,8 @@ class Trace:
         self.unrolled = 0  # iterations of static loops and comprehensions
         self.in_static = False
         self.in_dead_code = False
-        self._arrays: dict[int, tuple[Container | BufferView, TracedArray]] = {}
+        self.in_trial = False  # running Python code to see whether it computes at run time
+        self._arrays: dict[object, tuple[Container | BufferView, TracedArray]] = {}
         self._field_parameters: dict[_core.Storage, int] = {}
         self._trees: set[snode.FieldsBuilder] = set()
         self._warnings: set[str] = set()
@@ -107,15 +112,19 @@ class Trace:
 
     def array(self, container: Container) -> TracedArray:
         """Return the parameter for a captured container."""
-        if id(container) not in self._arrays:
+        if self.in_trial:
+            raise TouchesAnArray
+        # An ndarray that a Python call gave is a constant. That must not stand in for the same one read from outside.
+        key = id(container), isinstance(container, Ndarray) and self.captures.step_of(container) is None
+        if key not in self._arrays:
             if isinstance(container, StructField):
                 traced: TracedArray = TracedStructField(container)
             elif isinstance(container, Field):
                 traced = self._pass_field(container)
             else:
                 traced = self.pass_ndarray(self._step_for(container, "an ndarray"), container)
-            self._arrays[id(container)] = container, traced
-        return self._arrays[id(container)][1]
+            self._arrays[key] = container, traced
+        return self._arrays[key][1]
 
     def unwrap(self, value: Any) -> Any:
         """Return what a kernel sees of a captured value: a tensor's bare container, or a view as its parameters."""
@@ -132,6 +141,10 @@ class Trace:
         """Like `read`, for a value that only gets another name. A record is guarded as its attributes are read."""
         return value if type(value) is not Expr and is_record(value) else self.read(value)
 
+    def refer(self, value: Any) -> Any:
+        """Like `read`, but places stay places, inside lists too."""
+        return value if isinstance(value, (Expr, RunTimeValue)) else self._guarded(value, self.refer)
+
     def read(self, value: Any) -> Any:
         """Return `value` as it is now, to be used as a whole: places are loaded, and captured contents are guarded."""
         kind = type(value)
@@ -139,8 +152,11 @@ class Trace:
             return value.read()
         if kind is int or kind is float:
             return value
+        return self._guarded(value, self.refer if self.in_static else self.read)
+
+    def _guarded(self, value: Any, use: Callable[[Any], Any]) -> Any:
         self.captures.whole(value)
-        if kind is list or kind is tuple:
-            items = [self.read(item) for item in value]
+        if (kind := type(value)) is list or kind is tuple:
+            items = [use(item) for item in value]
             return value if all(a is b for a, b in zip(items, value, strict=True)) else kind(items)
         return self.array(value) if isinstance(value, Ndarray) and value._storage is not None else value

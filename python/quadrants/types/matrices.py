@@ -64,11 +64,11 @@ class MatrixType:
         entries = matrix.flatten(parts)
         return matrix.build(self.shape, entries * math.prod(self.shape) if len(entries) == 1 else entries, self.element)
 
-    def field(self, shape: Any = None, **options: Any) -> Any:
+    def field(self, shape: Any = None, *more: Any, **options: Any) -> Any:
         from quadrants.storage import field
 
         self._require_packed()
-        return field(self, shape, **options)
+        return field(self, shape, *more, **options)
 
     def ndarray(self, shape: Any, **options: Any) -> Any:
         from quadrants.storage import ndarray
