@@ -7,6 +7,8 @@
 
 #include <set>
 
+#include "quadrants/core/analysis/dependence.h"
+
 namespace qd::codegen {
 namespace {
 
@@ -91,18 +93,32 @@ void GpuFunction::fence(Scope scope) {
   ir.CreateFence(llvm::AtomicOrdering::SequentiallyConsistent, gpu.vendor.scope(ir.getContext(), scope));
 }
 
-// The shared emitter writes for a CPU: accesses may be unaligned, and atomics hold for the whole system.
+std::set<const Value*> GpuFunction::arrays_in(const ir::Region& task,
+                                              llvm::function_ref<bool(ir::Value)> is_wanted) const {
+  const ir::Function& f = gpu.kernel.function;
+  std::set<ir::ArrayId> classes;
+  f.walk(task, [&](ir::Value value) {
+    if (is_access(f[value].op) && is_wanted(value)) classes.insert(f.array_of(value).alias_class);
+  });
+  std::set<const Value*> bases;
+  for (const ir::Array& array : f.arrays) {
+    const bool is_global = array.space == ir::Space::Argument || array.space == ir::Space::Frame;
+    if (!is_global || !classes.contains(array.alias_class)) continue;
+    const auto found = stand_ins_.find(array.space == ir::Space::Frame ? slot_of(abi::GpuSlot::Frame) : array.slot);
+    if (found != stand_ins_.end()) bases.insert(found->second);
+  }
+  return bases;
+}
+
+// The shared emitter writes for a CPU: accesses may be unaligned, atomics hold for the whole system, and other threads
+// soon see any store. Here a plain store may stay in one chiplet's cache until the kernel ends, and a fence before it
+// promises nothing, so those to an array that threads watch are atomic.
 void GpuFunction::annotate_accesses(const ir::Region& task) {
   const ir::Function& f = gpu.kernel.function;
-  std::set<ir::ArrayId> written;
-  f.walk(task, [&](ir::Value value) {
-    if (is_write(f[value].op)) written.insert(f.array_of(value).alias_class);
-  });
-  std::set<const Value*> read_only;
-  for (const ir::Array& array : f.arrays) {
-    if (array.space != ir::Space::Argument || written.contains(array.alias_class)) continue;
-    if (const auto found = stand_ins_.find(array.slot); found != stand_ins_.end()) read_only.insert(found->second);
-  }
+  const auto written = arrays_in(task, [&](ir::Value access) { return is_write(f[access].op); });
+  const auto watched = arrays_in(task, [&](ir::Value access) { return synchronises(f, access, gpu.kernel.uses); });
+  auto read_only = arrays_in(task, [&](ir::Value access) { return f.array_of(access).space == ir::Space::Argument; });
+  std::erase_if(read_only, [&](const Value* base) { return written.contains(base); });
 
   const llvm::DataLayout& layout = gpu.module.getDataLayout();
   for (llvm::Instruction& each : llvm::instructions(*draft_)) {
@@ -113,6 +129,7 @@ void GpuFunction::annotate_accesses(const ir::Region& task) {
       }
     } else if (auto* store = llvm::dyn_cast<llvm::StoreInst>(&each)) {
       store->setAlignment(layout.getABITypeAlign(store->getValueOperand()->getType()));
+      if (watched.contains(llvm::getUnderlyingObject(store->getPointerOperand()))) store->setAtomic(kRelaxed);
     } else if (auto* atomic = llvm::dyn_cast<llvm::AtomicRMWInst>(&each)) {
       gpu.vendor.tune_atomic(*atomic);
     }

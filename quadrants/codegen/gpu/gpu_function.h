@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 
 #include "quadrants/codegen/gpu/compile.h"
 #include "quadrants/codegen/gpu/vendor.h"
@@ -39,7 +40,7 @@ class GpuFunction {
   llvm::Value* update(llvm::AtomicRMWInst::BinOp how, llvm::Value* address, llvm::Value* value);
   void fence(Scope scope);
 
-  // Gives the function its name and parameters. `task` tells which arrays it only reads.
+  // Gives the function its name and parameters. `task` tells how it uses each array.
   GpuTask finish(const std::string& name, const ir::Region& task);
 
   GpuModule& gpu;
@@ -51,6 +52,8 @@ class GpuFunction {
  private:
   uint32_t slot_of(abi::GpuSlot slot) const { return gpu.kernel.function.argument_slots + static_cast<uint32_t>(slot); }
   llvm::Value* stand_in(uint32_t slot, llvm::Type* type);
+  // The base addresses of the global memory that the task's wanted accesses may touch.
+  std::set<const llvm::Value*> arrays_in(const ir::Region& task, llvm::function_ref<bool(ir::Value)> is_wanted) const;
   void annotate_accesses(const ir::Region& task);
   void read_arguments_from_memory();
 

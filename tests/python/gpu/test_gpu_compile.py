@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import quadrants as qd
-from quadrants.simt import block
+from quadrants.simt import block, grid
 
 Array = qd.types.ndarray()
 CPUS = ["sse", "avx2", "avx512"]
@@ -169,6 +169,30 @@ def test_atomics_are_native(target):
         code = instructions(scatter, index, floats(dtype), target=target)
         assert has(code, pattern) and not has(code, r"\S*\.cas\.|\S*cmpswap"), dtype
     assert has(instructions(in_shared, index, target=target), r"atom\S*\.shared\.max\.s32|ds_max_rtn_i32")
+
+
+@pytest.mark.parametrize("how", ["volatile", "atomic"])
+@pytest.mark.parametrize(
+    ("target", "coherent", "plain"),
+    [
+        ("sm_90", r"st\.relaxed\.gpu\S*16\s", r"st\.global\.\w8\s"),
+        ("gfx942", r"global_store_short .* sc1\n", r"global_store_byte .*(off|\])\n"),
+    ],
+    ids=["sm_90", "gfx942"],
+)
+def test_store_that_another_thread_waits_for_reaches_the_whole_device(how, target, coherent, plain):
+    @qd.kernel
+    def hand_over(data: Array, flag: Array):
+        for i in data:
+            if i == 0:
+                data[i] = qd.i8(7)
+                grid.mem_fence()
+                flag[0] = qd.i16(1)
+            while (qd.volatile_load(flag[0]) if qd.static(how == "volatile") else qd.atomic_or(flag[0], flag[1])) == 0:
+                pass
+
+    asm = qd.compile(hand_over, floats(np.int8), floats(np.int16), target=target).asm
+    assert re.search(coherent, asm) and re.search(plain, asm)
 
 
 @targets(NVIDIA + AMD)
