@@ -1,5 +1,7 @@
 #include "quadrants/codegen/gpu/compile.h"
 
+#include <fmt/format.h>
+#include <llvm/ADT/StringExtras.h>
 #include <llvm/Bitcode/BitcodeWriter.h>
 
 #include "quadrants/codegen/gpu/exits.h"
@@ -9,6 +11,15 @@
 #include "quadrants/core/ir/parameters.h"
 
 namespace qd::codegen {
+namespace {
+
+// What profilers and debuggers show. PTX takes only ASCII, and no digit first.
+std::string symbol_of(std::string kernel, size_t task) {
+  std::ranges::replace_if(kernel, std::not_fn(llvm::isAlnum), '_');
+  return fmt::format("task{}_{}", task, kernel);
+}
+
+}  // namespace
 
 Artifact compile_for_gpu(const ir::Function& function, const GpuOptions& options) {
   Artifact artifact = artifact_of(function, options.target.name);
@@ -26,7 +37,7 @@ Artifact compile_for_gpu(const ir::Function& function, const GpuOptions& options
   for (const ir::Value task : function.body.nodes) {
     const size_t number = artifact.gpu_tasks.size();
     artifact.launch.children.push_back({.kind = LaunchNode::Kind::Task, .entry = number});
-    artifact.gpu_tasks.push_back(emit_gpu_task(gpu, task, "task" + std::to_string(number)));
+    artifact.gpu_tasks.push_back(emit_gpu_task(gpu, task, symbol_of(artifact.name, number)));
   }
   artifact.frame_bytes = gpu.frame_bytes;
 

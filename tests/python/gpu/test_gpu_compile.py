@@ -66,6 +66,18 @@ def test_every_target_compiles_before_init(target):
     assert qd.cfg is None and not y.any()
 
 
+@pytest.mark.parametrize("target", ["sm_90", "gfx942"])
+def test_profilers_see_the_name_of_the_kernel(target):
+    @qd.kernel
+    def décalage(a: Array):
+        for i in a:
+            a[i] += 1
+        a[0] = a[1]
+
+    binary = qd.compile(décalage, floats(), target=target).binary
+    assert b"task0_d__calage" in binary and b"task1_d__calage" in binary
+
+
 def test_compiling_loads_no_driver(run_python):
     process = run_python("""
         @qd.kernel
