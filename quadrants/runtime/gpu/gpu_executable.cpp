@@ -92,14 +92,17 @@ class GpuExecutable : public Executable {
 
   void load() {
     if (artifact_.gpu_tasks.empty()) return;
-    std::vector<uint8_t> image = std::exchange(kernel_->artifact.image.bytes, {});
+    // HIP does not copy the image, and its debugger and profiler read it for as long as the module is loaded.
+    std::vector<uint8_t>& image = kernel_->artifact.image.bytes;
     image.push_back(0);  // ends PTX
     void* module = nullptr;
+    const auto failure = [&] {
+      return fmt::format("cannot load the kernel {}, compiled for {}", artifact_.name, artifact_.target);
+    };
     try {
-      driver_.call(&Driver::load_module, &module, image.data());
+      gpu_.pool->with_room([&] { driver_.call(&Driver::load_module, &module, image.data()); }, failure);
     } catch (const DriverError& error) {
-      throw DriverError(error.status(), fmt::format("cannot load the kernel {}, compiled for {}: {}", artifact_.name,
-                                                    artifact_.target, error.what()));
+      throw DriverError(error.status(), fmt::format("{}: {}", failure(), error.what()));
     }
     kernel_->module = gpu_.context->own(module, &Driver::unload_module);
     bool has_many_arguments = false;
@@ -148,8 +151,13 @@ class GpuExecutable : public Executable {
     std::array<void*, 5> buffer{reinterpret_cast<void*>(kLaunchBufferPointer), parameters.data(),
                                 reinterpret_cast<void*>(kLaunchBufferSize), &bytes,
                                 reinterpret_cast<void*>(driver_.constants().launch_end)};
-    driver_.call(&Driver::launch, functions_[node.entry].handle, blocks, 1, 1, task.block_size, 1, 1, task.shared_bytes,
-                 nullptr, nullptr, buffer.data());
+    // The driver makes room for the local arrays of as many threads as the device can hold, whatever the grid.
+    gpu_.pool->with_room(
+        [&] {
+          driver_.call(&Driver::launch, functions_[node.entry].handle, blocks, 1, 1, task.block_size, 1, 1,
+                       task.shared_bytes, nullptr, nullptr, buffer.data());
+        },
+        [&] { return fmt::format("cannot reserve the local memory of the kernel {}", artifact_.name); });
   }
 
   void read_results(std::span<uint64_t> results) const {

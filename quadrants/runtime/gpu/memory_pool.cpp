@@ -24,27 +24,17 @@ MemoryPool::Block MemoryPool::reuse(size_t size) {
   return std::move(found.mapped());
 }
 
-MemoryPool::Block MemoryPool::allocate(size_t size) {
+MemoryPool::Block MemoryPool::allocate(size_t bytes) {
   void* address = nullptr;
-  try {
-    context_->driver.call(&Driver::allocate, &address, size);
-  } catch (const DriverError& error) {
-    if (error.status() == kOutOfMemory) return nullptr;
-    throw;
-  }
+  with_room([&] { context_->driver.call(&Driver::allocate, &address, size_class(bytes)); },
+            [&] { return fmt::format("cannot allocate {} bytes", bytes); });
   return context_->own(address, &Driver::free);
 }
 
 Buffer MemoryPool::take(size_t bytes) {
   const size_t size = size_class(bytes);
   Block block = reuse(size);
-  if (!block) block = allocate(size);
-  if (!block) {
-    free_kept();
-    block = allocate(size);
-  }
-  if (!block)
-    throw RuntimeError(fmt::format("cannot allocate {} bytes: {} is out of memory", bytes, context_->device.name));
+  if (!block) block = allocate(bytes);
   auto* address = static_cast<std::byte*>(block.get());
   return {address, [pool = shared_from_this(), block = std::move(block), size](std::byte*) mutable {
             pool->keep(std::move(block), size);

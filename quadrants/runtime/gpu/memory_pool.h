@@ -16,6 +16,20 @@ class MemoryPool : public std::enable_shared_from_this<MemoryPool> {
 
   // The context must be current. Throws a RuntimeError if there is no room.
   Buffer take(size_t bytes);
+  // Makes a driver call that needs device memory, and again without what is kept if there is none. If that fails too,
+  // it throws a RuntimeError that starts with what `failure` returns.
+  template <class Call, class Failure>
+  void with_room(Call&& call, Failure&& failure) {
+    for (int attempt = 0; attempt < 2; ++attempt) {
+      try {
+        return call();
+      } catch (const DriverError& error) {
+        if (error.status() != kOutOfMemory) throw;
+      }
+      free_kept();
+    }
+    throw RuntimeError(failure() + ": " + context_->device.name + " is out of memory");
+  }
   // Frees what is kept, and keeps nothing from now on.
   void close();
 
@@ -23,7 +37,7 @@ class MemoryPool : public std::enable_shared_from_this<MemoryPool> {
   using Block = std::shared_ptr<void>;
 
   Block reuse(size_t size);
-  Block allocate(size_t size);
+  Block allocate(size_t bytes);
   void keep(Block block, size_t size);
   void free_kept();
 

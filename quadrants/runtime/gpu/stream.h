@@ -13,7 +13,7 @@ namespace qd::runtime {
 
 // What must stay alive while a kernel is queued. Its address is how device code names it.
 struct LoadedKernel {
-  Artifact artifact;
+  Artifact artifact;  // its image outlives the module
   std::shared_ptr<void> module;
   Buffer frame;
   Buffer arguments;

@@ -230,6 +230,21 @@ def test_pool_gives_way_before_memory_runs_out(sim, idle, qd_arch):
     assert sim.live() == idle
 
 
+@pytest.mark.parametrize("call", ["ModuleLoadData", "LaunchKernel"])
+def test_pool_gives_way_to_code_and_local_memory(call, sim):
+    a = qd.ndarray(qd.i32, 3)
+    if call == "LaunchKernel":
+        increment(a)
+    before = a[0]
+    qd.ndarray(qd.u8, MIB)
+    kept = sim.live().device_allocations
+    sim.clear_calls()
+    sim.fail_call(2, OUT_OF_MEMORY)
+    increment(a)
+    assert sum(name.endswith(call) for name in sim.calls()) == 2
+    assert sim.live().device_allocations < kept and a[0] == before + 1
+
+
 def test_dropped_kernel_is_unloaded_once_it_has_run(sim):
     def launch_and_drop(a):
         @qd.kernel
@@ -309,7 +324,7 @@ def test_error_at_each_driver_call_is_clear_and_leaks_nothing(status, sim, idle,
         kind, message = error_of(qd_arch)
         where = f"call {n}, {call}, in {stage}"
         assert sim.live() == idle, where
-        if kind is None and status == OUT_OF_MEMORY and call in ("cuMemAlloc_v2", "hipMalloc"):
+        if kind is None and status == OUT_OF_MEMORY and re.search("MemAlloc_v2|hipMalloc|LoadData|LaunchKernel", call):
             continue  # The pool has tried again.
         if kind is None:
             assert stage == "reset", where  # A destructor can only print.
