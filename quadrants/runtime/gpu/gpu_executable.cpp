@@ -4,9 +4,9 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstring>
 #include <utility>
 
+#include "quadrants/runtime/gpu/printer.h"
 #include "quadrants/runtime/outcome.h"
 
 namespace qd::runtime {
@@ -19,12 +19,6 @@ constexpr uint32_t kMaxBlocksPerMultiprocessor = 32;
 
 uint64_t word_of(const void* address) { return reinterpret_cast<uint64_t>(address); }
 
-// Text that a launch has printed, still as the device wrote it.
-struct Printed {
-  std::vector<uint64_t> words;
-  bool overflowed = false;
-};
-
 class GpuExecutable : public Executable {
  public:
   GpuExecutable(Device& device, GpuResources& gpu, Artifact artifact)
@@ -32,10 +26,8 @@ class GpuExecutable : public Executable {
         gpu_(gpu),
         driver_(gpu.context->driver),
         kernel_(std::make_shared<LoadedKernel>(std::move(artifact))),
-        artifact_(kernel_->artifact) {
-    for (const Site& site : artifact_.sites) {
-      if (site.kind == SiteKind::Print) longest_print_ = std::max(longest_print_, 1 + site.message.types.size());
-    }
+        artifact_(kernel_->artifact),
+        printer_(driver_, artifact_) {
     for (const Artifact::Result& result : artifact_.results)
       result_bytes_ = std::max<size_t>(result_bytes_, result.frame_offset + 8);
     gpu_.stream.submit(nullptr, [&] { load(); });
@@ -43,12 +35,12 @@ class GpuExecutable : public Executable {
 
   void launch(std::span<uint64_t> arguments, std::span<uint64_t> results, Host& host, bool wait) const override {
     if (artifact_.uses_random) arguments[abi::kRandomKeySlot] = device_.next_random_key();
-    wait |= gpu_.waits_for_each_launch || !results.empty() || longest_print_ != 0;
+    wait |= gpu_.waits_for_each_launch || !results.empty() || printer_.prints();
     if (wait) host.before_waiting();
-    Printed printed;
+    Printer::Output printed;
     std::exception_ptr failure;
     gpu_.stream.submit(&host, [&] {
-      const Buffer print_buffer = longest_print_ != 0 ? start_printing() : nullptr;
+      const Buffer print_buffer = printer_.prints() ? printer_.start(*gpu_.pool) : nullptr;
       enqueue(arguments, print_buffer.get());
       if (!wait) return;
       try {
@@ -57,10 +49,10 @@ class GpuExecutable : public Executable {
       } catch (const KernelFailure&) {
         failure = std::current_exception();
       }
-      if (print_buffer && !gpu_.context->is_lost) printed = collect(print_buffer.get());
+      if (print_buffer && !gpu_.context->is_lost) printed = printer_.collect(print_buffer.get());
     });
     // Not under the stream's lock: the host may take one of its own.
-    if (!printed.words.empty()) deliver(printed, host);
+    if (!printed.words.empty()) printer_.deliver(printed, host);
     if (failure) std::rethrow_exception(failure);
   }
 
@@ -167,43 +159,13 @@ class GpuExecutable : public Executable {
     copy_results(artifact_, frame.data(), results);
   }
 
-  Buffer start_printing() const {
-    Buffer buffer = gpu_.pool->take((1 + abi::kPrintedWords + longest_print_) * 8);
-    driver_.call(&Driver::set_bytes, buffer.get(), 0, 8, nullptr);
-    return buffer;
-  }
-
-  Printed collect(const std::byte* buffer) const {
-    uint64_t count = 0;
-    driver_.call(&Driver::download, &count, buffer, 8);
-    Printed printed{std::vector<uint64_t>(std::min(count, abi::kPrintedWords + longest_print_)),
-                    count > abi::kPrintedWords};
-    if (count != 0) driver_.call(&Driver::download, printed.words.data(), buffer + 8, printed.words.size() * 8);
-    return printed;
-  }
-
-  void deliver(const Printed& printed, Host& host) const {
-    std::string text;
-    const Site* site = nullptr;
-    for (size_t at = 0; at < std::min<size_t>(printed.words.size(), abi::kPrintedWords);) {
-      site = &artifact_.sites.at(printed.words[at++]);
-      text += site->message.render(std::span(printed.words).subspan(at));
-      at += site->message.types.size();
-    }
-    host.print(text);
-    if (!printed.overflowed) return;
-    host.warn(
-        fmt::format("the rest of this launch's output is lost: a GPU keeps {} prints and values", abi::kPrintedWords),
-        artifact_.locations[site->location]);
-  }
-
   Device& device_;
   GpuResources& gpu_;
   const Driver& driver_;
   std::shared_ptr<LoadedKernel> kernel_;
   const Artifact& artifact_;
+  const Printer printer_;
   std::vector<Function> functions_;
-  size_t longest_print_ = 0;  // in words
   size_t result_bytes_ = 0;
   mutable std::vector<uint64_t> uploaded_;  // under the stream's lock
 };
