@@ -65,7 +65,11 @@ Value* GpuThread::convert(Value* value, Type from, Type to) {
 
 Value* GpuThread::block_operation(ir::Value node) {
   const Op op = f[node].op;
-  if (op == Op::ThreadIndex) return function.thread;
+  if (op == Op::ThreadIndex) {
+    if (imitated_block_size == 0) return function.thread;
+    Value* size = llvm::ConstantInt::get(position->getType(), imitated_block_size);
+    return ir.CreateTrunc(ir.CreateURem(position, size), ir.getInt32Ty());
+  }
   if (op == Op::GlobalThreadIndex) return ir.CreateTrunc(position, ir.getInt32Ty());
   if (op == Op::Barrier) {
     exits.barrier(exits.gather());

@@ -44,8 +44,9 @@ class GpuThread : public TaskTarget {
   BodyEmitter body;
   const Arithmetic arithmetic;
   std::optional<Reductions> reductions;
-  bool skips_checks = false;  // they are known to pass
-  llvm::Value* position;      // of the current iteration in its loop
+  bool skips_checks = false;         // they are known to pass
+  uint32_t imitated_block_size = 0;  // if this one thread takes the turns of all the loop's threads
+  llvm::Value* position;             // of the current iteration in its loop
 
  private:
   std::map<ir::ArrayId, llvm::Value*> shared_arrays_;

@@ -192,7 +192,7 @@ class GridLoop {
       Value* threads = ir_.CreateBinaryIntrinsic(llvm::Intrinsic::umin, left, widen(block_size_));
       return LlvmValues{more, ir_.CreateAdd(carried[0], stride_), ir_.CreateTrunc(threads, ir_.getInt32Ty())};
     };
-    const LlvmValues initial{block_start_, block_size_};
+    LlvmValues initial{block_start_, block_size_};
     return scalar_.choose(
         ir_.CreateICmpULT(block_start_, count_), [&] { return scalar_.repeat(initial, step); },
         [&] { return initial; })[1];
@@ -223,7 +223,7 @@ GpuTask emit_gpu_task(GpuModule& gpu, ir::Value task, const std::string& name) {
   const ir::Value loop = f.parallel_loop_of(task);
   local_bytes(f, region, kMaxLocalBytes);
   const ThreadNeeds needs(gpu.kernel, region);
-  const bool is_serial = loop == ir::kNoValue || (!needs.cooperates && must_run_in_order(gpu.kernel, loop));
+  const bool is_serial = loop == ir::kNoValue || (!gpu.has_barriers[loop] && must_run_in_order(gpu.kernel, loop));
 
   GpuThread thread(gpu, is_serial ? 1 : block_size_of(gpu, loop), needs);
   if (loop == ir::kNoValue) {
@@ -231,6 +231,7 @@ GpuTask emit_gpu_task(GpuModule& gpu, ir::Value task, const std::string& name) {
     thread.body.emit(region.nodes, nullptr);
     thread.exits.gather();
   } else {
+    if (is_serial && needs.cooperates) thread.imitated_block_size = block_size_of(gpu, loop);
     thread.body.emit(std::span(region.nodes).first(region.nodes.size() - 1), nullptr);
     GridLoop(thread, loop).emit();
   }

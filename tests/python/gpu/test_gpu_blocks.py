@@ -61,6 +61,19 @@ def test_block_size_applies_to_one_loop_and_has_a_default():
     np.testing.assert_array_equal(out, np.arange(200) % [[32], [64]])
 
 
+def test_loop_that_must_run_in_order_keeps_its_thread_indices():
+    @qd.kernel
+    def accumulate(a: Array):
+        qd.loop_config(block_dim=96)
+        for i in range(1, 301):
+            a[i] = a[i - 1] + block.thread_idx() + 100 * block.global_thread_idx()
+
+    a, position = np.zeros(301, np.int32), np.arange(300)
+    with pytest.warns(RuntimeWarning, match="runs serially"):
+        accumulate(a)
+    np.testing.assert_array_equal(a[1:], np.cumsum(position % 96 + 100 * position))
+
+
 def test_global_index_counts_from_zero_with_the_last_axis_fastest():
     @qd.kernel
     def positions(out: Array):
