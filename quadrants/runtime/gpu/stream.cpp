@@ -21,10 +21,24 @@ uint64_t thread_number() {
   return number;
 }
 
+std::string lost(std::string_view cause) {
+  return fmt::format("the device is lost {}; only a new process can use it again", cause);
+}
+
 }  // namespace
 
 Stream::Stream(std::shared_ptr<Context> context, bool traps)
     : context_(std::move(context)), driver_(context_->driver), traps_(traps) {
+  try {
+    allocate();
+  } catch (const DriverError& error) {
+    if (!has_faulted()) throw;
+    context_->is_lost = true;
+    throw DeviceError(fmt::format("{}: {}", lost("after an earlier fault or trap"), error.what()));
+  }
+}
+
+void Stream::allocate() {
   const Context::Scope scope(*context_);
   void* address = nullptr;
   driver_.call(&Driver::allocate_pinned, &address, sizeof(abi::FailureRecord), driver_.constants().pinned_flags);
@@ -104,8 +118,7 @@ void Stream::throw_failure() {
     throw DeviceError("a kernel has overwritten the failure record");
   if (traps_) {
     context_->is_lost = true;
-    loss_ = fmt::format("the device is lost, because the kernel {} trapped; only a new process can use it again",
-                        failed->artifact.name);
+    loss_ = lost(fmt::format("because the kernel {} trapped", failed->artifact.name));
   }
   const KernelFailure failure = failure_at(failed->artifact, record_->site, record_->words);
   for (const auto& [thread, kernels] : launchers) {
@@ -115,15 +128,22 @@ void Stream::throw_failure() {
 }
 
 // A fault is sticky, so waiting once more tells it from the failure of one call.
-void Stream::explain(const DriverError& error) {
-  const bool was_waiting = is_waiting_;
-  const std::string culprit = queued_kernels();
+bool Stream::has_faulted() {
   try {
     const Context::Scope scope(*context_);
     wait();
+    return false;
   } catch (const DriverError&) {
+    return true;
+  }
+}
+
+void Stream::explain(const DriverError& error) {
+  const bool was_waiting = is_waiting_;
+  const std::string culprit = queued_kernels();
+  if (has_faulted()) {
     context_->is_lost = true;
-    loss_ = fmt::format("the device is lost after a fault in {}; only a new process can use it again", culprit);
+    loss_ = lost("after a fault in " + culprit);
   }
   if (has_failed()) throw_failure();
   forget_launches();

@@ -68,6 +68,8 @@ class Stream {
   };
 
   bool has_failed() const { return std::atomic_ref(record_->ready).load(std::memory_order_acquire) != 0; }
+  bool has_faulted();
+  void allocate();
   void prepare();
   void wait();
   void forget_launches();
@@ -80,7 +82,7 @@ class Stream {
   bool traps_;
   PeerStreams peers_{context_};
   std::shared_ptr<void> pinned_;
-  abi::FailureRecord* record_;
+  abi::FailureRecord* record_ = nullptr;
   std::shared_ptr<void> control_;
   abi::GpuControl clear_control_{};
   std::mutex mutex_;

@@ -63,6 +63,14 @@ def test_trap_gives_the_same_assertion_and_then_the_device_is_lost(run_on_gpu):
     assert outcomes_of(run_on_gpu(PRELUDE, program)) == [passed, failed, *[passed] * 5]
 
 
+def test_lost_device_says_so_to_a_new_program(run_on_gpu, qd_arch, simulator):
+    if qd_arch == qd.amdgpu and not simulator:
+        pytest.skip("whether a fault stays depends on the version of ROCm")
+    program = f"outcomes(lambda: (checked(200), qd.sync()), lambda: qd.init(qd.{qd_arch.name}))"
+    _, (kind, message) = outcomes_of(run_on_gpu(PRELUDE, program, assert_mode="trap"))
+    assert kind == "QuadrantsDeviceError" and "device is lost" in message and "new process" in message
+
+
 def test_fault_without_a_record_names_the_kernel(run_on_gpu):
     # The record of the first failure must not be taken for the fault's.
     program = "outcomes(lambda: (checked(3), qd.sync()), lambda: (stray(a, FAR), qd.sync()), *later)"
