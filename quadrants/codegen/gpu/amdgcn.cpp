@@ -72,6 +72,9 @@ class Amdgcn : public Vendor {
     return ir.CreateIsNotNull(ir.CreateIntrinsic(Intrinsic::amdgcn_ballot, {ir.getInt64Ty()}, {predicate}));
   }
 
+  // It makes no instruction, but LLVM can neither copy it nor send a path around it.
+  void reconverge(Builder& ir) const override { ir.CreateIntrinsic(Intrinsic::sideeffect, {})->setConvergent(); }
+
   // On gfx11 this cannot cross from one half of a wave to the other.
   Value* shuffle_xor(Builder& ir, Value* word, int distance) const override {
     Value* lane = ir.CreateAnd(ir.CreateXor(thread_index(ir), distance), 63);

@@ -79,8 +79,11 @@ Value* GpuThread::block_operation(ir::Value node) {
   return nullptr;
 }
 
-// A thread that has failed cannot tell which way the others go next, so they settle it first.
 void GpuThread::rejoin(ir::Value control) {
+  // Otherwise LLVM may turn two branches in a row into alternatives, or move a loop's last round behind it. In
+  // lockstep, a thread would then wait for a write that comes earlier in the source but is yet to run.
+  if (needs.spins) function.gpu.vendor.reconverge(ir);
+  // A thread that has failed cannot tell which way the others go next, so they settle it first.
   if (function.gpu.has_barriers[control] && exits.any_pending()) exits.barrier(exits.gather());
 }
 

@@ -38,6 +38,8 @@ class Vendor {
   virtual llvm::Value* barrier_any(Builder& /*ir*/, llvm::Value* /*predicate*/) const { return nullptr; }
   // Whether `predicate` holds for a thread that runs in lockstep with this one. Null if threads run independently.
   virtual llvm::Value* any_in_lockstep(Builder& /*ir*/, llvm::Value* /*predicate*/) const { return nullptr; }
+  // Keeps this a point where threads that run in lockstep come together again.
+  virtual void reconverge(Builder& /*ir*/) const {}
   // The i32 of the thread whose index is this one's xor `distance`, which is below 32.
   virtual llvm::Value* shuffle_xor(Builder& ir, llvm::Value* word, int distance) const = 0;
 

@@ -40,6 +40,18 @@ def instructions(kernel, *args, target):
     return f" {' '.join(found)} "
 
 
+def code_between(llvm, first, last):
+    """The blocks that can follow one with the instruction `first` before one with `last`, as one text."""
+    blocks = dict(re.findall(r"^(\d+):.*\n((?:  .*\n)+)", llvm, re.M))
+    pending, reached = [code for code in blocks.values() if first in code], []
+    while pending:
+        for label in re.findall(r"label %(\d+)", pending.pop()):
+            if label in blocks and last not in blocks[label]:
+                reached.append(blocks.pop(label))
+                pending.append(reached[-1])
+    return "".join(reached)
+
+
 def has(code, pattern):
     return re.search(rf" (?:{pattern})", code) is not None
 
@@ -205,6 +217,36 @@ def test_store_that_another_thread_waits_for_reaches_the_whole_device(how, targe
 
     asm = qd.compile(hand_over, floats(np.int8), floats(np.int16), target=target).asm
     assert re.search(coherent, asm) and re.search(plain, asm)
+
+
+@targets(AMD)
+@pytest.mark.parametrize("checked", [False, True])
+def test_wave_signals_before_it_waits_and_unlocks_before_it_tries_again(target, checked):
+    @qd.kernel
+    def signal(flag: Array, out: Array):
+        for i in range(64):
+            if i == 0:
+                qd.atomic_xor(flag[0], 1)
+            if i == 5:
+                while qd.atomic_cas(flag[0], 1, 2) == 0:
+                    pass
+                out[0] = 1
+
+    @qd.kernel
+    def take_turns(lock: Array, out: Array):
+        for i in range(64):
+            value = qd.volatile_load(out[i])
+            while True:
+                if qd.atomic_cas(lock[0], 0, 1) == 0:
+                    out[0] = value
+                    qd.atomic_xor(lock[0], 1)
+                    break
+
+    qd.init(qd.cpu, check_out_of_bound=checked)
+    arguments = floats(np.int32), floats(np.int32)
+    assert re.findall("global_atomic_(xor|cmpswap)", qd.compile(signal, *arguments, target=target).asm)[0] == "xor"
+    llvm = qd.compile(take_turns, *arguments, target=target).llvm
+    assert "cmpxchg" in code_between(llvm, "atomicrmw xor", "load volatile")
 
 
 @targets(NVIDIA + AMD)
