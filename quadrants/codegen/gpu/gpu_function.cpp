@@ -4,6 +4,7 @@
 #include <llvm/IR/Dominators.h>
 #include <llvm/IR/InstIterator.h>
 #include <llvm/Transforms/Utils/Local.h>
+#include <llvm/Transforms/Utils/LowerAtomic.h>
 
 #include <set>
 
@@ -21,6 +22,15 @@ llvm::BasicBlock* start_draft(llvm::Module& module) {
   auto* type = llvm::FunctionType::get(llvm::Type::getVoidTy(module.getContext()), false);
   return llvm::BasicBlock::Create(module.getContext(), "",
                                   llvm::Function::Create(type, llvm::Function::ExternalLinkage, "", module));
+}
+
+// PTX has no atomics on a thread's own memory.
+void lower_private_swaps(llvm::Function& function) {
+  for (llvm::Instruction& each : llvm::make_early_inc_range(llvm::instructions(function))) {
+    auto* swap = llvm::dyn_cast<llvm::AtomicCmpXchgInst>(&each);
+    if (swap && llvm::isa<llvm::AllocaInst>(llvm::getUnderlyingObject(swap->getPointerOperand())))
+      llvm::lowerAtomicCmpXchgInst(swap);
+  }
 }
 
 // A thread that has failed skips ahead to its block's next barrier, past values that the others use afterwards.
@@ -158,6 +168,7 @@ void GpuFunction::read_arguments_from_memory() {
 }
 
 GpuTask GpuFunction::finish(const std::string& name, const ir::Region& task) {
+  lower_private_swaps(*draft_);
   annotate_accesses(task);
   if (stand_ins_.size() * 8 > abi::kMaxParameterBytes) read_arguments_from_memory();
 

@@ -1,6 +1,7 @@
 """Grids and reductions: ranges of any shape, many arguments, and long output."""
 
 import math
+import re
 
 import numpy as np
 import pytest
@@ -121,6 +122,21 @@ def test_atomic_adds_keep_subnormals(dtype):
         add(np.full(40, term, dtype), bins, total)
         assert bins.tolist() == [dtype(start) + dtype(term)] * 40
         assert total[0] == 40 * dtype(term)
+
+
+def test_atomics_on_a_local_that_is_indexed_at_run_time():
+    @qd.kernel
+    def swap(a: Array):
+        for i in a:
+            own = qd.Vector([7] * 40)
+            qd.atomic_max(own[a[i]], 8)
+            qd.atomic_exchange(own[a[i] + 1], 9)
+            a[i] = 100 * qd.atomic_cas(own[i], 8, 1) + own[i]
+
+    a = np.int32([0, 0, 5])
+    assert not re.search(r"atom\S*\.local", qd.compile(swap, a, target="sm_75").asm)
+    swap(a)
+    assert a.tolist() == [801, 909, 707]
 
 
 def test_bounds_known_only_on_the_device(many):
