@@ -1,5 +1,6 @@
 """Python's protocols on what kernels use: properties, indexing, truth, comparison, copying and constants."""
 
+import collections
 import copy
 import functools
 import gc
@@ -58,7 +59,7 @@ class Holder:
 
     @qd.kernel
     def read(self) -> tuple[int, int, int, int]:
-        return self.first, self.tail[0], self[1], self.array[1]
+        return self.first, self.tail[0], self[1], self[self.array.shape[0] - 1]
 
     @qd.kernel
     def read_after_a_python_call(self) -> int:
@@ -228,3 +229,48 @@ def test_host_vectors_keep_what_is_stored_in_them():
     large, x = [2**63 + 1, 1], qd.Vector.ndarray(2, qd.u64, 1)
     x[0] = large
     assert x[0].to_list() == qd.Vector(large, qd.u64).to_list() == large
+
+
+def test_named_tuples_and_dicts_come_out_of_run_time_branches():
+    Hit = collections.namedtuple("Hit", "distance index")
+
+    @qd.func
+    def nearest(n):
+        if n > 1:
+            return Hit(n * 2, 1), {"steps": n + 1}
+        return Hit(n, 2), {"steps": 0}
+
+    @qd.kernel
+    def run(n: int) -> tuple[int, int, int]:
+        hit, counts = nearest(n)
+        return hit.distance, hit.index, counts["steps"]
+
+    assert (run(3), run(1)) == ((6, 1, 4), (1, 2, 0))
+
+
+def test_pythons_messages_use_the_names_of_the_language():
+    @qd.kernel
+    def run(a: qd.types.ndarray()) -> int:
+        return a + 1
+
+    with pytest.raises(qd.QuadrantsTypeError, match="'ndarray' and 'int'"):
+        run(ndarray_of(1))
+
+
+def test_multiplying_in_place_by_a_large_integer():
+    @qd.kernel
+    def run() -> tuple[qd.u64, float]:
+        digest, size = qd.u64(3), 0.5
+        digest *= 0x100000001B3
+        size *= 2**40
+        return digest, size
+
+    assert run() == (3 * 0x100000001B3, 2.0**39)
+
+
+def test_static_compares_a_field_with_a_number():
+    @qd.kernel
+    def run(x: qd.template()) -> int:
+        return qd.static(x == 0)
+
+    assert (run(0), run(qd.field(int, 1))) == (1, 0)

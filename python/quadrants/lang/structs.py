@@ -189,6 +189,15 @@ def members_of(value: Struct | Mapping[str, Any]) -> dict[str, Any]:
     return dict(value)
 
 
+def leaves_of(value: Any) -> Iterator[Expr]:
+    """Yield the scalars, vectors and matrices in a run-time value, struct or collection of them. None has none."""
+    if isinstance(value, Expr):
+        yield value
+    elif value is not None:
+        for part in value:
+            yield from leaves_of(part)
+
+
 def bound_method(struct: Struct, method: Any) -> Any:
     return method.__get__(struct, type(struct)) if hasattr(type(method), "__get__") else method
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,6 +10,7 @@ import quadrants as qd
 from quadrants import _core
 from quadrants.interop import dlpack, pytorch
 from quadrants.lang import state
+from quadrants.storage.memory import copy_kernel
 
 if TYPE_CHECKING:
     from quadrants.types.scalars import DataType
@@ -125,15 +125,4 @@ def _copy_on_device(view: Any, source: Any, dtype: DataType) -> None:
     if source.dtype == view.dtype:
         view.copy_(source)
     else:
-        _converting_kernel(dtype)(view, source)
-
-
-# PyTorch's own conversions do not saturate.
-@functools.cache
-def _converting_kernel(dtype: DataType) -> Any:
-    @qd.kernel
-    def from_torch(to: qd.types.NDArray, source: qd.types.NDArray) -> None:
-        for index in qd.grouped(to):
-            to[index] = qd.cast(source[index], dtype)  # type: ignore[index]
-
-    return from_torch
+        copy_kernel(dtype)(view, source)  # PyTorch's own conversions do not saturate.

@@ -166,7 +166,7 @@ class GpuMemory:
             self._storage.copy_bytes_from(source._storage)
             return
         with pending.ignored():
-            _copy_kernel(self._element.dtype)(self._as_ndarray(), source._as_ndarray())
+            copy_kernel(self._element.dtype)(self._as_ndarray(), source._as_ndarray())
 
 
 # These take any container as an ndarray, so that one compile serves all shapes.
@@ -184,7 +184,7 @@ def _fill_kernel(dtype: Any, element_shape: tuple[int, ...]) -> Any:
 
 
 @functools.cache
-def _copy_kernel(dtype: Any) -> Any:
+def copy_kernel(dtype: Any) -> Any:
     import quadrants as qd
 
     @qd.kernel

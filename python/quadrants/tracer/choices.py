@@ -19,14 +19,22 @@ from quadrants.tracer.expressions import binary, truth
 from quadrants.tracer.frame import NUMERIC, Frame, handles
 
 
+def _is_named_tuple(value: Any) -> bool:
+    return isinstance(value, tuple) and hasattr(value, "_make")
+
+
 def carry_out(frame: Frame, value: Any, depth: int) -> Any:
     """Make `value` readable after the regions below `depth` have ended."""
     if isinstance(value, Expr):
-        return Expr(frame.builder.carry_out(value.node, depth))
+        return Expr(frame.builder.carry_out(value.read().node, depth))
     if isinstance(value, structs.TracedStruct):
         return structs.mapped(value, lambda _, member: carry_out(frame, member, depth))
     if type(value) in (list, tuple):
         return type(value)([carry_out(frame, item, depth) for item in value])
+    if _is_named_tuple(value) and expr.has_runtime_value(value):
+        return value._make(carry_out(frame, tuple(value), depth))
+    if type(value) is dict and expr.has_runtime_value(list(value.values())):
+        return {key: carry_out(frame, item, depth) for key, item in value.items()}
     return value
 
 
@@ -34,7 +42,11 @@ def merge(condition: Expr, yes: Any, no: Any) -> Any:
     """Choose at run time between two values of one structure."""
     if isinstance(yes, (list, tuple)) and isinstance(no, (list, tuple)) and len(yes) == len(no):
         merged = [merge(condition, a, b) for a, b in zip(yes, no, strict=True)]
+        if _is_named_tuple(yes) and type(yes) is type(no):
+            return type(yes)(*merged)
         return tuple(merged) if isinstance(yes, tuple) else merged
+    if type(yes) is dict and type(no) is dict and yes.keys() == no.keys():
+        return {key: merge(condition, item, no[key]) for key, item in yes.items()}
     if isinstance(yes, NUMERIC) and isinstance(no, NUMERIC):
         return expr.apply("select", (condition, yes, no))
     if isinstance(yes, structs.Struct) and isinstance(no, structs.Struct):

@@ -3,11 +3,22 @@
 from __future__ import annotations
 
 import ast
+import re
 
 from quadrants.lang.exception import QuadrantsCompilationError, QuadrantsRuntimeError, QuadrantsTypeError
 from quadrants.tracer.source import Source
 
 _MAX_QUOTES = 20
+# Python's own messages name classes that no user has seen.
+_PLAIN_NAMES = {
+    "Expr": "'run-time value'",
+    "TracedArray": "'ndarray'",
+    "TracedNdarray": "'ndarray'",
+    "TracedView": "'BufferView'",
+    "TracedStruct": "'struct'",
+    "DataclassParameter": "'dataclass'",
+}
+_CLASS_NAME = re.compile(f"'({'|'.join(_PLAIN_NAMES)})'")
 
 
 class TraceError(Exception):
@@ -31,7 +42,7 @@ class TraceError(Exception):
             )
         else:
             kind = QuadrantsTypeError if isinstance(cause, TypeError) else QuadrantsCompilationError
-            text = f"{type(cause).__name__}: {cause}"
+            text = _CLASS_NAME.sub(lambda name: _PLAIN_NAMES[name[1]], f"{type(cause).__name__}: {cause}")
         return kind("\n" + "".join(quotes) + text)
 
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from quadrants.lang import expr, matrix, ops
+from quadrants.lang import expr, matrix, ops, state
 from quadrants.lang.exception import QuadrantsCompilationError, QuadrantsSyntaxError, QuadrantsTypeError
 from quadrants.lang.expr import Expr, RunTimeValue
 from quadrants.lang.function import Function
@@ -98,8 +98,9 @@ def binary(op: ast.AST, left: Any, right: Any) -> Any:
     if type(left) is Expr or (type(right) is Expr and isinstance(left, (*NUMERIC, list, tuple, np.ndarray))):
         return expr.apply(name, (left, right))
     if name in ("eq", "ne"):
+        in_static = state.require_trace().in_static
         for array, number in ((left, right), (right, left)):
-            if isinstance(array, (TracedArray, Container)) and isinstance(number, NUMERIC):
+            if isinstance(array, (TracedArray, Container)) and isinstance(number, NUMERIC) and not in_static:
                 raise QuadrantsTypeError("a whole array cannot be compared with a number; index it, as in x[None]")
         if isinstance(left, tuple) and isinstance(right, tuple) and expr.has_runtime_value((left, right)):
             return python(_equal_tuples(left, right), True)
@@ -222,13 +223,13 @@ def index(frame: Frame, base: Any, key: Any) -> Any:
     captures, method = frame.trace.captures, getattr(type(base), "__getitem__", None)
     if isinstance(method, Function):
         return frame.inline(captures.attribute(base, "__getitem__").__func__, (base, key), {})
-    key = _static_key(key)
     if not isinstance(method, types.FunctionType) or captures.step_of(base) is None:
-        return frame.trace.unwrap(captures.item(base, key))
+        return frame.trace.unwrap(captures.item(base, _static_key(key)))
     # Like a property, it is traced if it computes at run time.
-    is_static, value = frame.trial(lambda: captures.item(base, key))
-    if is_static:
-        return frame.trace.unwrap(value)
+    if not expr.has_runtime_value(key):
+        is_known, value = frame.trial(lambda: captures.item(base, key))
+        if is_known:
+            return frame.trace.unwrap(value)
     return frame.inline(Function(captures.attribute(base, "__getitem__").__func__, True), (base, key), {})
 
 

@@ -26,8 +26,8 @@ from quadrants.tracer.source import Source
 from quadrants.tracer.trace import Trace
 from quadrants.types.annotations import NDArray, Template, without_none
 from quadrants.types.matrices import MatrixType
-from quadrants.types.scalars import is_scalar_type, resolve
-from quadrants.types.structs import StructType
+from quadrants.types.scalars import resolve
+from quadrants.types.structs import StructType, is_value_type
 
 MAX_ARGUMENTS = 512
 
@@ -63,15 +63,11 @@ def kernel_parameter(trace: Trace, source: Source, position: int, value: Any) ->
         raise type(error)(f"{source.heading()}{error}") from None
 
 
-def _is_by_value(annotation: Any) -> bool:
-    return is_scalar_type(annotation) or isinstance(annotation, (MatrixType, StructType))
-
-
 def _parameter(trace: Trace, step: Step, label: str, annotation: Any, value: Any) -> Any:
     """Add `step`, which fetches `value`, and return what the kernel sees."""
     if (unless_none := without_none(annotation)) is not None:
         annotation = Template if value is None else unless_none
-    if _is_by_value(annotation):
+    if is_value_type(annotation):
         return value_parameter(trace, step, label, annotation, value)
     if isinstance(value, Tensor):
         step.test, step.expected = Test.OF_TYPE, type(value)
@@ -227,7 +223,7 @@ def _replaced(whole: DataclassParameter, name: str, member: Any) -> DataclassPar
 def with_variable(whole: DataclassParameter, path: Sequence[str], declare: Callable[[Any], Any]) -> DataclassParameter:
     """Give a func its own copy of the member that `path` leads into, if that is passed by value."""
     annotation = whole._qd_origin.annotations.get(path[0])
-    if _is_by_value(annotation):
+    if is_value_type(annotation):
         return _replaced(whole, path[0], declare(getattr(whole, path[0])))
     if len(path) > 1 and isinstance(annotation, type) and dataclasses.is_dataclass(annotation):
         part = getattr(whole, path[0])

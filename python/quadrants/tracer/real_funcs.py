@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import weakref
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from quadrants.lang import expr, structs
@@ -18,9 +18,8 @@ from quadrants.tracer.frame import Frame
 from quadrants.tracer.statements import convert
 from quadrants.tracer.trace import Trace
 from quadrants.types.annotations import Ref
-from quadrants.types.matrices import MatrixType
 from quadrants.types.scalars import is_scalar_type
-from quadrants.types.structs import StructType
+from quadrants.types.structs import is_value_type
 
 CPU_STACK_BYTES = 256 << 10
 # A GPU sets this aside for each thread that it can run at once.
@@ -48,20 +47,8 @@ def _is_same(a: Any, b: Any) -> bool:
     return a is b or (is_plain(a) and type(a) is type(b) and a == b)
 
 
-def _is_value_type(annotation: Any) -> bool:
-    return is_scalar_type(annotation) or isinstance(annotation, (MatrixType, StructType))
-
-
-def _parts(value: Any) -> Iterator[Expr]:
-    if isinstance(value, Expr):
-        yield value
-    elif value is not None:
-        for part in structs.members_of(value).values() if isinstance(value, structs.Struct) else value:
-            yield from _parts(part)
-
-
 def _assign(variables: Any, value: Any) -> None:
-    for place, part in zip(_parts(variables), _parts(value), strict=True):
+    for place, part in zip(structs.leaves_of(variables), structs.leaves_of(value), strict=True):
         expr.store(place, part)
 
 
@@ -70,7 +57,7 @@ def _zero(annotation: Any) -> Any:
         return None
     if (parts := inlining.result_annotations(annotation)) is not None:
         return tuple(map(_zero, parts))
-    if not _is_value_type(annotation):
+    if not is_value_type(annotation):
         raise QuadrantsTypeError(f"a real func cannot return {annotation!r}")
     return convert(0, annotation) if is_scalar_type(annotation) else annotation(0)
 
@@ -94,12 +81,16 @@ class RealFunction(Function):
                 raise QuadrantsSyntaxError(f"{self.source.heading()}the parameter '{name}' needs a type annotation")
 
     def _check_reference(self, name: str, value: Any, wanted: Any) -> None:
-        is_place = isinstance(value, (Expr, structs.TracedStruct)) and all(part.is_place for part in _parts(value))
+        is_place = isinstance(value, (Expr, structs.TracedStruct)) and all(
+            part.is_place for part in structs.leaves_of(value)
+        )
         if not is_place:
             raise QuadrantsSyntaxError(
                 f"'{name}' of {self.source.name} is a reference, so it needs a variable or an element"
             )
-        layouts = ([(part.dtype, part.get_shape()) for part in _parts(each)] for each in (value, _zero(wanted)))
+        layouts = (
+            [(part.dtype, part.get_shape()) for part in structs.leaves_of(each)] for each in (value, _zero(wanted))
+        )
         if next(layouts) != next(layouts):
             raise QuadrantsTypeError(f"'{name}' of {self.source.name} is a reference to {wanted}, not to {value!r}")
 
@@ -112,11 +103,11 @@ class RealFunction(Function):
             annotation = annotations.get(name)
             if isinstance(annotation, Ref):
                 self._check_reference(name, value, annotation.dtype)
-            if _is_value_type(annotation):
+            if is_value_type(annotation):
                 passed[name] = convert(trace.read(value), annotation)
             elif not isinstance(annotation, Ref) or not outer or value is outer[-1].fixed.get(name):
                 fixed[name] = inlining.parameter(caller, self, name, value)
-            elif all(trace.builder.is_variable(expr.place_of(part, name)) for part in _parts(value)):
+            elif all(trace.builder.is_variable(expr.place_of(part, name)) for part in structs.leaves_of(value)):
                 # Each level has its own, which nothing else can see, so a copy in and out does the same.
                 passed[name], references[name] = trace.read(value), value
             else:
@@ -154,5 +145,5 @@ class RealFunction(Function):
 
 
 def real_func(function: Callable[..., Any]) -> Any:
-    """Make a func that may call itself at run time. Its parameters and result need annotations, and its loops are serial."""
+    """Make a func that may call itself at run time. It needs annotations, and its loops are serial."""
     return RealFunction(function)

@@ -121,6 +121,8 @@ def _annotated_assign(frame: Frame, node: ast.AnnAssign) -> None:
 
 def _multiply(target: Expr, factor: Any) -> None:
     """`*=`. An atomic product converts its factor first, so it cannot be used where that would lose the factor."""
+    if isinstance(factor, int):
+        factor = float(factor) if is_real(target.dtype) else ops.cast(factor, target.dtype)
     builder, typed = state.builder(), expr.to_expr(factor)
     is_wider = is_real(typed.dtype) and typed.dtype.bits > target.dtype.bits
     # A plain update of a shared variable makes its loop serial, so it is still right.
@@ -212,14 +214,6 @@ def _assert(frame: Frame, node: ast.Assert) -> None:
     frame.builder.end()
 
 
-def _add_result(frame: Frame, result: Any) -> None:
-    if isinstance(result, Expr):
-        frame.builder.add_result(result.node)
-    else:
-        for member in result:
-            _add_result(frame, member)
-
-
 def _kernel_return(frame: Frame, value: Any) -> None:
     annotation = frame.source.annotations.get("return")
     if frame.builder.depth > 0:
@@ -233,7 +227,8 @@ def _kernel_return(frame: Frame, value: Any) -> None:
         [] if value is None else [(value, annotation)] if parts is None else zip(value, parts, strict=True)
     ):
         result = convert(item, part)
-        _add_result(frame, result)
+        for leaf in structs.leaves_of(result):
+            frame.builder.add_result(leaf.node)
         frame.returns.append((None, result))
 
 

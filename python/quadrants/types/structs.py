@@ -67,5 +67,10 @@ class StructType:
         return Struct.field(self.members, self.methods, shape, **options)
 
 
+def is_value_type(kind: Any) -> bool:
+    """Whether `kind` is a scalar, vector, matrix or struct type."""
+    return is_scalar_type(kind) or isinstance(kind, (MatrixType, StructType))
+
+
 def struct(**members: Any) -> StructType:
     return StructType(members)
