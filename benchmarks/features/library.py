@@ -58,7 +58,8 @@ def _fns() -> Case:
 CASES: dict[str, Callable[[], Case]] = {
     **{f"sym_eig {n}x{n}": functools.partial(_decomposition, "sym_eig", n) for n in (2, 3, 4, 6)},
     "sym_eig 3x3 f64": functools.partial(_decomposition, "sym_eig", 3, np.float64),
-    "make_spd 6x6": functools.partial(_decomposition, "make_spd", 6),
+    # Upstream takes minutes to compile the larger sizes.
+    "make_spd 3x3": functools.partial(_decomposition, "make_spd", 3),
     "eig 2x2": functools.partial(_decomposition, "eig", 2),
     **{f"solve {n}x{n}": functools.partial(_decomposition, "solve", n) for n in (2, 3)},
     "fns": _fns,

@@ -52,6 +52,12 @@ def whole_copy(operation, kind, shape):
     return run, lambda: x.to_numpy().ravel()[::4099]
 
 
+def numpy_copy(into_new):
+    """NumPy alone, on both sides: the speed that the copies above are held to."""
+    values, existing = np.ones(LARGE, np.float32), np.ones(LARGE, np.float32)
+    return values.copy if into_new else lambda: np.copyto(existing, values), lambda: existing[::4099]
+
+
 def particles(kind):
     import quadrants as qd
 
@@ -133,6 +139,8 @@ CASES = {
         for operation in ("from_numpy", "to_numpy", "fill", "copy_from")
         for kind, shape in _LARGE_SHAPES.items()
     },
+    "numpy_copyto": functools.partial(numpy_copy, False),
+    "numpy_copy_new": functools.partial(numpy_copy, True),
     **{f"step_{kind}": functools.partial(particles, kind) for kind in ("structs", "soa_structs")},
     **{
         f"stencil_{layout}": functools.partial(stencil, layout)

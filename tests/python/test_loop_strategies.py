@@ -37,6 +37,7 @@ def test_clamped_and_wrapped_neighbours(shift):
 
 
 @pytest.mark.parametrize("compare", [operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne])
+@pytest.mark.filterwarnings("ignore:compare is not a func")
 def test_conditions_on_the_index(compare):
     @qd.kernel
     def classify(out: Array, bound: qd.i32):
