@@ -12,6 +12,8 @@ endfunction()
 
 qd_test(core float_format_test.cpp ir_test.cpp passes_test.cpp)
 qd_test(runtime runtime_test.cpp)
+qd_test(codegen machine_test.cpp)
+target_link_libraries(codegen_test PRIVATE qd_llvm)
 qd_test(api kernel_test.cpp)
 
 function(qd_check_standalone name executable)

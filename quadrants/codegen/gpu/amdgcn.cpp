@@ -1,4 +1,5 @@
 #include <fmt/format.h>
+#include <llvm/IR/InlineAsm.h>
 #include <llvm/IR/IntrinsicsAMDGPU.h>
 
 #include "quadrants/codegen/gpu/code_object.h"
@@ -100,7 +101,15 @@ class Amdgcn : public Vendor {
   Value* narrow(Builder& ir, const GpuTarget& target, Value* value, Type to) const override {
     // LLVM would merge the conversion with what comes before it: into v_fma_mixlo_f16 with an addend of +0, which loses
     // a product's -0, or into v_rcp_f16, which is not correctly rounded.
-    const auto apart = [&] { return ir.CreateArithmeticFence(value, value->getType()); };
+    // llvm.arithmetic.fence would do, but cannot be compiled for a value that is the same in all lanes.
+    const auto apart = [&] {
+      auto* type = llvm::FunctionType::get(value->getType(), {value->getType()}, false);
+      llvm::CallInst* call = ir.CreateCall(llvm::InlineAsm::get(type, "", "=v,0", false), {value});
+      call->setDoesNotAccessMemory();
+      call->setDoesNotThrow();
+      call->addFnAttr(llvm::Attribute::WillReturn);
+      return call;
+    };
     if (to == Type::F16) return convert_half(ir, apart(), Type::F32, to);
     if (to == Type::BF16 && target.name == "gfx950") {
       return ir.CreateBitCast(ir.CreateFPTrunc(apart(), ir.getBFloatTy()), ir.getInt16Ty());

@@ -25,10 +25,21 @@
 namespace qd::codegen {
 namespace {
 
+// LLVM was not built for this, so nothing that it was working on may be touched again, or even destroyed.
+struct FatalError : InternalError {
+  using InternalError::InternalError;
+};
+
+thread_local std::map<std::string, std::unique_ptr<llvm::TargetMachine>> machines;
+
 const llvm::Target& target_for(const llvm::Triple& triple) {
   // The registry is not thread-safe.
   static std::mutex mutex;
   const std::scoped_lock lock(mutex);
+  static std::once_flag handled;
+  std::call_once(handled, [] {
+    llvm::install_fatal_error_handler([](void*, const char* reason, bool) { throw FatalError(reason); });
+  });
   (triple.isX86() ? +INITIALISE(X86) : triple.isNVPTX() ? +INITIALISE(NVPTX) : +INITIALISE(AMDGPU))();
   std::string error;
   const llvm::Target* found = llvm::TargetRegistry::lookupTarget(triple, error);
@@ -38,7 +49,6 @@ const llvm::Target& target_for(const llvm::Triple& triple) {
 
 // A target machine is slow to make and is not thread-safe.
 llvm::TargetMachine& machine_for(const MachineSpec& spec) {
-  thread_local std::map<std::string, std::unique_ptr<llvm::TargetMachine>> machines;
   std::unique_ptr<llvm::TargetMachine>& machine = machines[spec.processor];
   if (!machine) {
     const llvm::Triple triple(spec.triple);
@@ -51,12 +61,21 @@ llvm::TargetMachine& machine_for(const MachineSpec& spec) {
 }
 
 std::string run_back_end(llvm::Module& module, llvm::TargetMachine& machine, llvm::CodeGenFileType type) {
-  llvm::SmallString<0> bytes;
-  llvm::raw_svector_ostream stream(bytes);
-  llvm::legacy::PassManager passes;
-  if (machine.addPassesToEmitFile(passes, stream, nullptr, type)) throw InternalError("LLVM cannot emit this code");
-  passes.run(module);
-  return std::string(bytes);
+  struct Run {
+    llvm::SmallString<0> bytes;
+    llvm::raw_svector_ostream stream{bytes};
+    llvm::legacy::PassManager passes;
+  };
+  auto run = std::make_unique<Run>();
+  if (machine.addPassesToEmitFile(run->passes, run->stream, nullptr, type))
+    throw InternalError("LLVM cannot emit this code");
+  try {
+    run->passes.run(module);
+  } catch (const FatalError&) {
+    std::ignore = run.release();
+    throw;
+  }
+  return std::string(run->bytes);
 }
 
 // Without a handler, an error would end the process.
@@ -71,9 +90,9 @@ void collect_error(const llvm::DiagnosticInfo* diagnostic, void* errors) {
 }  // namespace
 
 Machine::Machine(const MachineSpec& spec, const CommonOptions& options)
-    : module("kernel", context), target(machine_for(spec)), options_(options) {
-  context.setDiscardValueNames(true);
-  context.setDiagnosticHandlerCallBack(collect_error, &errors_);
+    : module(owned_->module), target(machine_for(spec)), options_(options) {
+  owned_->context.setDiscardValueNames(true);
+  owned_->context.setDiagnosticHandlerCallBack(collect_error, &errors_);
   module.setTargetTriple(target.getTargetTriple());
   module.setDataLayout(target.createDataLayout());
 }
@@ -86,13 +105,21 @@ void Machine::verify() const {
 
 std::string Machine::emit() {
   using enum llvm::CodeGenFileType;
-  if (options_.dump) {
-    std::string text;
-    llvm::raw_string_ostream(text) << module;
-    options_.dump("llvm", text);
-    options_.dump("asm", run_back_end(*llvm::CloneModule(module), target, AssemblyFile));
+  std::string code;
+  try {
+    if (options_.dump) {
+      std::string text;
+      llvm::raw_string_ostream(text) << module;
+      options_.dump("llvm", text);
+      // The context owns the copy.
+      options_.dump("asm", run_back_end(*llvm::CloneModule(module).release(), target, AssemblyFile));
+    }
+    code = run_back_end(module, target, target.getTargetTriple().isNVPTX() ? AssemblyFile : ObjectFile);
+  } catch (const FatalError& error) {
+    std::ignore = owned_.release();
+    std::ignore = machines[target.getTargetCPU().str()].release();
+    errors_ += error.what();
   }
-  std::string code = run_back_end(module, target, target.getTargetTriple().isNVPTX() ? AssemblyFile : ObjectFile);
   if (!errors_.empty()) {
     throw CompileError(CompileError::Kind::Other, "cannot compile for " + target.getTargetCPU().str() + ": " + errors_);
   }

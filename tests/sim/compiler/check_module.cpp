@@ -1,3 +1,4 @@
+#include <llvm/IR/InlineAsm.h>
 #include <llvm/IR/InstIterator.h>
 
 #include "compiler/passes.h"
@@ -42,7 +43,11 @@ void check_instruction(const llvm::Instruction& instruction) {
   } else if (const auto* local = llvm::dyn_cast<llvm::AllocaInst>(&instruction)) {
     if (!local->isStaticAlloca()) throw Unsupported{"a dynamic alloca"};
   } else if (const auto* call = llvm::dyn_cast<llvm::CallBase>(&instruction)) {
-    if (call->isInlineAsm()) throw Unsupported{"inline assembly"};
+    if (const auto* assembly = llvm::dyn_cast<llvm::InlineAsm>(call->getCalledOperand())) {
+      // With no text, and its result tied to its operand, this only hides a value from the optimiser.
+      if (assembly->getAsmString().empty() && assembly->getConstraintString() == "=v,0") return;
+      throw Unsupported{"inline assembly"};
+    }
     const llvm::Function* callee = call->getCalledFunction();
     if (!callee) throw Unsupported{"an indirect call"};
     if (callee->isDeclaration() && !callee->isIntrinsic()) {

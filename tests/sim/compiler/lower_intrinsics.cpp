@@ -1,3 +1,4 @@
+#include <llvm/IR/InstIterator.h>
 #include <llvm/IR/IntrinsicsAMDGPU.h>
 #include <llvm/IR/IntrinsicsNVPTX.h>
 
@@ -64,8 +65,6 @@ class Lowering {
         return call_hook(builder_, hooks::trap);
       case id::fmuladd:
         return builder_.CreateFMA(operand(0), operand(1), operand(2));
-      case id::arithmetic_fence:
-        return operand(0);
       case id::readsteadycounter:
         return builder_.CreateIntrinsic(id::readcyclecounter, {});
       case id::assume:
@@ -169,6 +168,15 @@ class Lowering {
 }  // namespace
 
 void lower_intrinsics(llvm::Module& module, Vendor vendor) {
+  for (llvm::Function& function : module) {
+    for (llvm::Instruction& instruction : llvm::make_early_inc_range(llvm::instructions(function))) {
+      auto* call = llvm::dyn_cast<llvm::CallInst>(&instruction);
+      if (!call || !call->isInlineAsm()) continue;
+      // check_module lets only the identity through.
+      call->replaceAllUsesWith(call->getArgOperand(0));
+      call->eraseFromParent();
+    }
+  }
   const auto places = order_collectives(module, is_wave_collective);
   llvm::SmallVector<llvm::Function*> intrinsics;
   for (llvm::Function& function : module) {
