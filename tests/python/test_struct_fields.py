@@ -181,3 +181,14 @@ def test_bounds_errors_name_the_member():
 def test_ndarrays_hold_no_structs():
     with pytest.raises(qd.QuadrantsRuntimeError, match="struct"):
         qd.ndarray(Particle, 2)
+
+
+@pytest.mark.qd(include=["cpu"])
+@pytest.mark.parametrize("library", ["numpy", "torch"])
+def test_members_swap_through_their_own_views(library):
+    pytest.importorskip(library)
+    pairs = qd.Struct.field({"a": qd.i32, "b": qd.i32}, shape=3, layout=qd.Layout.SOA)
+    pairs.from_numpy({"a": np.array([1, 2, 3]), "b": np.array([4, 5, 6])})
+    views = getattr(pairs, f"to_{library}")(copy=False)
+    getattr(pairs, f"from_{library}")({"a": views["b"], "b": views["a"]})
+    assert (pairs.a.to_numpy().tolist(), pairs.b.to_numpy().tolist()) == ([4, 5, 6], [1, 2, 3])

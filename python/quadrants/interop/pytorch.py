@@ -59,6 +59,12 @@ def from_numpy(array: np.ndarray, dtype: DataType) -> Any:
     return require().from_numpy(array)
 
 
+def unshared(tensor: Any) -> Any:
+    """Return `tensor`, or a copy if its memory is borrowed and so may be ours. PyTorch can resize only its own."""
+    is_borrowed = hasattr(tensor, "untyped_storage") and not tensor.untyped_storage().resizable()
+    return tensor.clone() if is_borrowed else tensor
+
+
 def to_numpy(tensor: Any) -> np.ndarray:
     """Return an array of the same values, over the same memory where possible."""
     _require_dense(tensor)

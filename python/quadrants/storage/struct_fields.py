@@ -7,10 +7,14 @@ import operator
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NoReturn
 
+import numpy as np
+
+from quadrants.interop import pytorch
 from quadrants.lang import state, structs
 from quadrants.storage import fields
 from quadrants.storage.allocation import Element, Grid
 from quadrants.storage.containers import Field
+from quadrants.storage.memory import HostMemory
 from quadrants.types.scalars import DataType
 from quadrants.types.structs import StructType
 
@@ -150,14 +154,19 @@ class StructField(Field):
         return self._mapped(lambda leaf: leaf.to_numpy(copy=copy))
 
     def from_numpy(self, array: Any) -> None:
-        for leaf, accepted in [(leaf, leaf._accepted(part)) for leaf, part in self._picked(array)]:
-            leaf.from_numpy(accepted)
+        # A view of one member must be read before another is written over it.
+        hosts = [leaf._host("from_numpy") for leaf in self._leaves()]
+        own = [memory.elements() for memory in hosts if isinstance(memory, HostMemory)]
+        pairs = [(leaf, leaf._accepted(part)) for leaf, part in self._picked(array)]
+        apart = [part.copy() if any(np.may_share_memory(part, view) for view in own) else part for _, part in pairs]
+        for (leaf, _), part in zip(pairs, apart, strict=True):
+            leaf.from_numpy(part)
 
     def to_torch(self, device: Any = None, *, copy: bool | None = True) -> dict[str, Any]:  # type: ignore[override]
         return self._mapped(lambda leaf: leaf.to_torch(device=device, copy=copy))
 
     def from_torch(self, tensor: Any) -> None:
-        for leaf, part in list(self._picked(tensor)):
+        for leaf, part in [(leaf, pytorch.unshared(part)) for leaf, part in self._picked(tensor)]:
             leaf.from_torch(part)
 
     def copy_from(self, other: Any) -> None:
