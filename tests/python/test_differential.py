@@ -12,6 +12,8 @@ from random_kernels import Program
 
 QUICK_SEEDS = 25
 SEEDS = [pytest.param(seed, marks=[pytest.mark.full] * (seed >= QUICK_SEEDS)) for seed in range(400)]
+# For the tests that take many times longer for a seed.
+FEWER_SEEDS = SEEDS[:60]
 
 # Either side of each vector width, innermost axes shorter than one vector, and enough to share between threads.
 GRIDS = {
@@ -61,7 +63,7 @@ def test_kernel_matches_python(seed, cpu_variant, tmp_path, monkeypatch):
 
 
 @pytest.mark.qd(include=qd.gpu)
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("seed", FEWER_SEEDS)
 def test_kernel_matches_python_on_a_gpu(seed, tmp_path, monkeypatch):
     compare_with_python(seed, tmp_path, monkeypatch)
 
@@ -88,7 +90,7 @@ def compare_with_python(seed, tmp_path, monkeypatch):
 
 
 @pytest.mark.qd(fast_math=False)
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("seed", FEWER_SEEDS)
 def test_serialised_kernel_matches_python(seed, tmp_path):
     program, results = case(seed)
     source = re.sub(r"^    for ", "    qd.loop_config(serialize=True)\n    for ", program.source, flags=re.MULTILINE)
