@@ -28,7 +28,8 @@ def test_blocks_keep_their_line_numbers():
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_page_runs(page, tmp_path):
+def test_page_runs(page, tmp_path, monkeypatch):
+    monkeypatch.setenv("QD_GPU_DUMP_DIR", str(tmp_path))  # The shared folder is for the oldest targets only.
     # A real file, because kernels are compiled from their source. The prefix keeps it from shadowing a module.
     script = tmp_path / f"page_{page.stem}.py"
     script.write_text(program_of(page.read_text()))
