@@ -212,6 +212,8 @@ void bind_memory(py::class_<Builder>& builder) {
            [](Builder& b, std::string_view how, const PlaceHandle& place, Operand value) {
              return b.wrap(atomic(b.c, combine_named(how), b.open(place), b.tensor(value)));
            })
+      .def("scale", [](Builder& b, const PlaceHandle& place, Operand factor,
+                       Type product) { scale(b.c, b.open(place), b.tensor(factor), product); })
       .def("compare_swap",
            [](Builder& b, const PlaceHandle& place, Operand expected, Operand desired) {
              return b.wrap(compare_swap(b.c, b.open(place), b.tensor(expected), b.tensor(desired)));

@@ -320,3 +320,36 @@ def test_cpu_float_sum_has_the_same_bits_for_every_thread_count():
             results.add(tuple(out.tolist()))
     assert len(results) == 1
     np.testing.assert_allclose(results.pop(), math.fsum(a.tolist()), rtol=2e-5)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int32, np.int64])
+def test_integers_are_scaled_by_floats_atomically(dtype):
+    @qd.kernel
+    def shrink(shared: Array, slots: Array, own: Array, pairs: qd.types.ndarray(qd.math.ivec2)):
+        for i in slots:
+            shared[slots[i]] *= 0.75
+            shared[4] *= 0.99
+            own[i] *= 2.5
+            pairs[slots[i]] *= qd.math.vec2(0.5, 1.5)
+
+    def repeated(value, factor, times):
+        for _ in range(times):
+            value = int(np.float32(value) * np.float32(factor))
+        return value
+
+    shared, own, pairs = np.full(5, 250, dtype), np.arange(32, dtype=dtype), np.full((4, 2), 1000, np.int32)
+    shrink(shared, np.arange(32, dtype=np.int32) % 4, own, pairs)
+    assert shared.tolist() == [repeated(250, 0.75, 8)] * 4 + [repeated(250, 0.99, 32)]
+    assert own.tolist() == [int(i * 2.5) for i in range(32)]
+    assert pairs.tolist() == [[repeated(1000, 0.5, 8), repeated(1000, 1.5, 8)]] * 4
+
+
+def test_f16_is_scaled_atomically_by_a_factor_beyond_its_range():
+    @qd.kernel
+    def grow(x: Array, slots: Array, factor: qd.f32):
+        for i in slots:
+            x[slots[i]] *= factor
+
+    x = np.array([2.0**-24, np.nan, 2.0**-24], np.float16)
+    grow(x, np.array([0, 1, 0, 1, 2], np.int32), 2.0**17)
+    np.testing.assert_array_equal(x, [2.0**10, np.nan, 2.0**-7])

@@ -120,20 +120,27 @@ def _annotated_assign(frame: Frame, node: ast.AnnAssign) -> None:
 
 
 def _multiply(target: Expr, factor: Any) -> None:
-    """`*=`. An atomic product converts its factor first, so it cannot be used where that would lose the factor."""
+    """`*=`. `atomic_mul` converts its factor first, so it cannot be used where that would lose the factor."""
     if isinstance(factor, int):
         factor = float(factor) if is_real(target.dtype) else ops.cast(factor, target.dtype)
     builder, typed = state.builder(), expr.to_expr(factor)
     is_wider = is_real(typed.dtype) and typed.dtype.bits > target.dtype.bits
+    place = expr.place_of(target, "*=")
+    is_fractional = is_real(typed.dtype) and not is_real(target.dtype)
+
+    def scale() -> None:
+        builder.scale(place, expr.native(factor), expr.converted_for(place, target.read() * factor).type)
+
     # A plain update of a shared variable makes its loop serial, so it is still right.
-    is_variable = builder.is_variable(expr.place_of(target, "*="))
-    if (is_real(typed.dtype) and not is_real(target.dtype)) or (is_wider and is_variable):
+    if (is_fractional or is_wider) and builder.is_variable(place):
         expr.store(target, target.read() * factor)
+    elif is_fractional:
+        scale()
     elif is_wider and target.dtype is f16:
         size, limits = abs(typed), np.finfo(np.float16)
         is_lost = (size > float(limits.max)) | ((size > 0) & (size < float(limits.smallest_normal)))
         builder.begin_if(is_lost.any().node)
-        expr.store(target, target.read() * factor)
+        scale()
         builder.begin_else()
         atomics.atomic_mul(target, factor)
         builder.end()

@@ -62,7 +62,8 @@ class UsageAnalysis {
   }
 
   bool only_combines(Value access, Combine how) const {
-    return is_combining(f_[access].op) && f_[access].combine == how && how != Combine::Replace && uses_[access] == 0;
+    return is_combining(f_[access].op) && f_[access].combine == how && how != Combine::Replace && uses_[access] == 0 &&
+           !f_.is_scaling(access);
   }
 
   bool has_fixed_location(Value access) const {

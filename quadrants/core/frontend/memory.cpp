@@ -95,12 +95,13 @@ void check_place(Context& c, const Place& place) {
 }
 
 // Emits `op` on each element of a checked place. All operands are computed first, so the accesses stand together.
-Tensor access(Context& c, Op op, Combine combine, const Place& place, std::span<const Tensor> values) {
+Tensor access(Context& c, Op op, Combine combine, const Place& place, std::span<const Tensor> values,
+              std::optional<Type> value_type = {}) {
   std::vector<Values> operands;
   for (int64_t position = 0; position < size_of(place.shape); ++position) {
     Values& list = operands.emplace_back(indices_of(place, position));
     for (Value& index : list) index = c.b.cast(index, Type::I32);
-    for (const Tensor& value : values) list.push_back(c.convert(value.at(position), place.type));
+    for (const Tensor& value : values) list.push_back(c.convert(value.at(position), value_type.value_or(place.type)));
   }
   std::vector<Scalar> results;
   results.reserve(operands.size());
@@ -121,14 +122,15 @@ void fill_in_loop(Context& c, ir::ArrayId array, Value value, Values indices) {
   c.b.make_control(Op::For, bounds, c.b.close_region({c.b.boolean(true)}));
 }
 
-Tensor write(Context& c, Op op, Combine combine, const Place& place, std::span<const Tensor> values) {
+Tensor write(Context& c, Op op, Combine combine, const Place& place, std::span<const Tensor> values,
+             std::optional<Type> value_type = {}) {
   for (const Tensor& value : values) {
     if (value.shape != place.shape && !value.is_scalar()) {
       fail(Kind::Type, "cannot assign {} to {}", describe(value.shape), describe(place.shape));
     }
   }
   check_place(c, place);
-  return access(c, op, combine, place, values);
+  return access(c, op, combine, place, values, value_type);
 }
 
 // A read for a select's arm: out of range, it fails only if the arm is chosen, and otherwise gives zero.
@@ -332,6 +334,10 @@ Tensor atomic(Context& c, Combine combine, const Place& place, const Tensor& val
     return atomic(c, combine, place, cast(c, value, Type::I64));
   }
   return write(c, Op::Atomic, combine, place, std::span(&value, 1));
+}
+
+void scale(Context& c, const Place& place, const Tensor& factor, Type product) {
+  write(c, Op::Atomic, Combine::Mul, place, std::span(&factor, 1), product);
 }
 
 Tensor compare_swap(Context& c, const Place& place, const Tensor& expected, const Tensor& desired) {

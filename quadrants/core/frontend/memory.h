@@ -58,6 +58,8 @@ Tensor component(Context& c, const Tensor& tensor, std::span<const Tensor> indic
 
 Tensor load(Context& c, const Place& place, ir::Op op = ir::Op::Load);
 void store(Context& c, const Place& place, const Tensor& value);
+// Multiplies atomically in the float type `product`, and converts the result to the place's type.
+void scale(Context& c, const Place& place, const Tensor& factor, Type product);
 // These return the previous value.
 Tensor atomic(Context& c, Combine combine, const Place& place, const Tensor& value);
 Tensor compare_swap(Context& c, const Place& place, const Tensor& expected, const Tensor& desired);

@@ -101,7 +101,7 @@ Value Builder::load(ArrayId array, std::span<const Value> indices) {
 Value Builder::update(Op op, ArrayId array, std::span<const Value> indices, Value value, Combine how) {
   Values operands(indices.begin(), indices.end());
   operands.push_back(value);
-  return emit(op, op == Op::Atomic ? type_of(value) : Type::Void, operands, array, how);
+  return emit(op, op == Op::Atomic ? function_.arrays[array].type : Type::Void, operands, array, how);
 }
 
 ArrayId Builder::declare(Array array, size_t depth, Value initial) {

@@ -34,7 +34,8 @@ class Builder {
   Value cast(Value a, Type type) { return emit(Op::Cast, type, std::array{a}); }
   Value bit_cast(Value a, Type type) { return emit(Op::BitCast, type, std::array{a}); }
   Value combine(Combine how, Value old, Value value) {
-    return how == Combine::Replace ? value : binary(op_of(how), old, value);
+    if (how == Combine::Replace) return value;
+    return cast(binary(op_of(how), cast(old, type_of(value)), value), type_of(old));
   }
 
   // Whether 0 <= index < extent.

@@ -122,6 +122,11 @@ struct Function : Declarations {
   const Array& array_of(Value access) const { return arrays[nodes[access].imm]; }
   std::span<const Value> indices(Value access) const { return operands(access).first(array_of(access).rank()); }
   Value stored_value(Value access) const { return operands(access).back(); }
+  // An atomic product that is taken in the type of its factor, which is not the array's.
+  bool is_scaling(Value value) const {
+    return nodes[value].op == Op::Atomic && nodes[value].combine == Combine::Mul &&
+           type_of(stored_value(value)) != array_of(value).type;
+  }
 
   std::optional<Number> constant(Value value) const {
     if (nodes[value].op != Op::Const) return std::nullopt;

@@ -97,7 +97,7 @@ class Verifier {
     const size_t values = node.op == Op::CompareSwap ? 2 : is_write(node.op) ? 1 : 0;
     const bool gives_value = !is_write(node.op) || node.op == Op::Atomic || node.op == Op::CompareSwap;
     return node.operand_count == array.rank() + values && all_of_type(f_.indices(value), Type::I32) &&
-           all_of_type(f_.operands(value).last(values), array.type) &&
+           (f_.is_scaling(value) || all_of_type(f_.operands(value).last(values), array.type)) &&
            node.type == (gives_value ? array.type : Type::Void);
   }
 

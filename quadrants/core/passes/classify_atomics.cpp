@@ -22,7 +22,26 @@ class AtomicClassifier : public Rewriter {
     return found == usage_.by_class.end() ? Usage::Owned : found->second;
   }
 
-  bool is_plain_update(Value value) const { return old[value].op == Op::Atomic && usage_of(value) == Usage::Owned; }
+  bool is_plain_update(Value value) const {
+    if (old[value].op != Op::Atomic) return false;
+    // A retry loop would hide the conflict that makes its loop serial.
+    return usage_of(value) == Usage::Owned || (old.is_scaling(value) && !usage_.conflicts.empty());
+  }
+
+  // No target has an instruction for this. Bits are compared, since a NaN equals nothing.
+  void scale_by_swapping(Value value) {
+    const Node& node = old[value];
+    Values operands = mapped(old.indices(value));
+    const Value first = b.emit(Op::VolatileLoad, node.type, operands, node.imm);
+    const Value factor = mapped(old.stored_value(value));
+    const Value expected = b.open_region(std::array{node.type})[0];
+    operands.push_back(expected);
+    operands.push_back(b.combine(Combine::Mul, expected, factor));
+    const Value found = b.emit(Op::CompareSwap, node.type, operands, node.imm);
+    const auto bits = [&](Value v) { return node.type == Type::F16 ? b.bit_cast(v, Type::U16) : v; };
+    const Value again = b.binary(Op::Ne, bits(found), bits(expected));
+    map(value, b.make_control(Op::Loop, std::array{first}, b.close_region({again, found}))[0]);
+  }
 
   // The leading plain updates, of different elements of one array.
   std::span<const Value> leading_group(std::span<const Value> nodes) const {
@@ -78,6 +97,8 @@ class AtomicClassifier : public Rewriter {
     if (usage == Usage::Reduced || usage == Usage::Scattered) {
       b.emit(usage == Usage::Reduced ? Op::Reduce : Op::Scatter, Type::Void, mapped(old.operands(value)), node.imm,
              node.combine);
+    } else if (old.is_scaling(value)) {
+      scale_by_swapping(value);
     } else {
       copy(value);
     }
