@@ -99,7 +99,7 @@ bool ForeignArrays::bind(const ArrayLibrary& library, PyObject* array, Type type
   return true;
 }
 
-void ForeignArrays::launch(Kernel& kernel, std::span<uint64_t> slots, std::span<const ArrayView> arrays,
+void ForeignArrays::launch(Launchable& kernel, std::span<uint64_t> slots, std::span<const ArrayView> arrays,
                            std::span<uint64_t> results) const {
   Runtime& runtime = kernel.runtime();
   for (const Entry& entry : entries())

@@ -27,7 +27,7 @@ class ForeignArrays {
   // Whether `array` can be passed, and is of this type and rank. The caller keeps it alive.
   bool bind(const ArrayLibrary& library, PyObject* array, Type type, int rank, size_t parameter, ArrayView& view);
   // Stands in for Kernel::launch.
-  void launch(Kernel& kernel, std::span<uint64_t> slots, std::span<const ArrayView> arrays,
+  void launch(Launchable& kernel, std::span<uint64_t> slots, std::span<const ArrayView> arrays,
               std::span<uint64_t> results) const;
 
   // Returns the type and the extents of an array, or throws the reason why it cannot be passed.

@@ -10,7 +10,7 @@ function(qd_test layer)
   gtest_discover_tests(${layer}_test DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES PROPERTIES TIMEOUT 120)
 endfunction()
 
-qd_test(core float_format_test.cpp ir_test.cpp passes_test.cpp)
+qd_test(core float_format_test.cpp ir_test.cpp passes_test.cpp serialise_test.cpp)
 qd_test(runtime runtime_test.cpp)
 qd_test(codegen machine_test.cpp)
 target_link_libraries(codegen_test PRIVATE qd_llvm)
