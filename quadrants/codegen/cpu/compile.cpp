@@ -44,6 +44,7 @@ Artifact compile_for_cpu(const ir::Function& function, const CpuOptions& options
       {"x86_64-unknown-linux-gnu", std::string(options.level.llvm_cpu), options.level.has_gather ? "+fast-gather" : ""},
       options.common);
   KernelState kernel(function, options.common.fast_math);
+  kernel.remarks = options.common.remarks;
   std::vector<std::string> entries;
   for (const ir::Value task : function.body.nodes) {
     entries.push_back("task" + std::to_string(entries.size()));

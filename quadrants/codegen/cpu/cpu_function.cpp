@@ -92,6 +92,7 @@ void CpuFunction::run_ahead(ir::Value loop, Value*& counter, llvm::MutableArrayR
   const auto found = vector_loops.find(loop);
   if (found == vector_loops.end()) return;
   const auto& [count, combines] = found->second;
+  kernel.note({Remark::Kind::Lanes, loop, {}, count});
   const ir::Function& f = kernel.function;
   const ir::Region& body = f.region(loop);
   const Lanes lanes(ir, count, scalar.can);

@@ -48,13 +48,15 @@ int LanePlanner::natural_lanes(ir::Value loop, const ir::Cost& cost) const {
   return lanes == 2 ? 4 : lanes;
 }
 
-bool LanePlanner::can_use_lanes(ir::Value loop, int lanes) const {
+std::string_view LanePlanner::obstacle(ir::Value loop, int lanes) const {
   // Lockstep lanes would interleave the lines of different iterations, and share their times.
   bool observes = false;
   f_.walk(f_.region(loop),
           [&](ir::Value value) { observes |= f_[value].op == Op::Print || f_[value].op == Op::Clock; });
-  return local_bytes(f_, f_.region(loop), kMaxLocalBytes) * lanes <= kMaxLocalBytes && !observes &&
-         !iterations_may_wait(f_, loop, uses_);
+  if (local_bytes(f_, f_.region(loop), kMaxLocalBytes) * lanes > kMaxLocalBytes)
+    return "its local arrays are too large to have one for each lane";
+  if (observes) return "it prints or reads the clock";
+  return iterations_may_wait(f_, loop, uses_) ? "its iterations may wait for each other" : "";
 }
 
 std::optional<std::vector<Combine>> LanePlanner::independent_rounds(ir::Value loop) const {
@@ -93,7 +95,7 @@ void LanePlanner::plan_inner(const ir::Region& region, InnerPlan& plan) const {
     const ir::Region& body = f_.region(node);
     const ir::Cost cost = ir::cost_of(f_, body);
     const int lanes = cost.nodes <= kMaxVectorLoopNodes ? natural_lanes(node, cost) : 1;
-    auto combines = lanes > 1 && can_use_lanes(node, lanes) ? independent_rounds(node) : std::nullopt;
+    auto combines = lanes > 1 && obstacle(node, lanes).empty() ? independent_rounds(node) : std::nullopt;
     if (!combines) continue;
     const ir::LaneShapes shapes(f_, node);
     const LaneCost vector(f_, shapes, options_.level, lanes);
@@ -121,7 +123,12 @@ LanePlan LanePlanner::plan_parallel(ir::Value loop) const {
   LanePlan plan{.cost = ir::cost_of(f_, body)};
   const ir::Cost& cost = plan.cost;
   plan.lanes = natural_lanes(loop, cost);
-  if (!can_use_lanes(loop, plan.lanes)) plan.lanes = 1;
+  plan.why_one_lane = obstacle(loop, plan.lanes);
+  if (!plan.why_one_lane.empty()) {
+    plan.lanes = 1;
+  } else if (plan.lanes == 1) {
+    plan.why_one_lane = options_.lanes == 1 ? "the options ask for one lane" : "its last axis is too short";
+  }
 
   if (cost.nodes <= kMaxInteriorNodes) plan.interior = ir::interior_of(f_, loop);
   const ir::LaneShapes shapes(f_, loop, plan.interior);
@@ -130,6 +137,7 @@ LanePlan LanePlanner::plan_parallel(ir::Value loop) const {
   const float scalar = LaneCost(f_, shapes, options_.level, 1).of(body, inner.cycles) + 1;
   plan.cycles = LaneCost(f_, shapes, options_.level, plan.lanes).of(body) + 1 / static_cast<float>(plan.lanes);
   if (plan.lanes == 1 || (options_.lanes == 0 && scalar < kClearGain * plan.cycles)) {
+    if (plan.lanes != 1) plan.why_one_lane = "lanes are estimated to be slower than one iteration at a time";
     plan.lanes = 1;
     plan.cycles = scalar;
     plan.vector_loops = std::move(inner.loops);
@@ -140,7 +148,10 @@ LanePlan LanePlanner::plan_parallel(ir::Value loop) const {
   for (const auto& [alias_class, usage] : memory_usage(f_, loop, uses_).by_class) {
     plan.in_order |= usage == Usage::Ordered || (usage == Usage::Contended && options_.in_order);
   }
-  if (plan.in_order) plan.lanes = 1;
+  if (plan.in_order) {
+    plan.lanes = 1;
+    plan.why_one_lane = "its iterations may depend on each other, so one thread runs them in order";
+  }
 
   if (plan.lanes == 1) {
     plan.interior = {};

@@ -25,6 +25,7 @@ struct LanePlan {
   };
 
   int lanes = 1;
+  std::string_view why_one_lane;
   // The lanes that reductions are spread over, even where one runs at a time. That keeps their rounding the same.
   int accumulator_lanes = 1;
   Tail tail = Tail::Scalar;
@@ -52,7 +53,8 @@ class LanePlanner {
   };
 
   int natural_lanes(ir::Value loop, const ir::Cost& cost) const;
-  bool can_use_lanes(ir::Value loop, int lanes) const;
+  // Why a loop must not run on that many lanes, or nothing.
+  std::string_view obstacle(ir::Value loop, int lanes) const;
   std::optional<std::vector<Combine>> independent_rounds(ir::Value loop) const;
   void plan_inner(const ir::Region& region, InnerPlan& plan) const;
 

@@ -118,6 +118,8 @@ void emit_cpu_task(llvm::Module& module, KernelState& kernel, ir::Value task, co
     entry.serial.emit(f.region(task).nodes, nullptr);
   } else {
     const ParallelTask parallel(kernel, task, options);
+    const LanePlan& plan = parallel.plan;
+    kernel.note({Remark::Kind::Lanes, parallel.loop, plan.why_one_lane, plan.lanes, !plan.interior.known.empty()});
     emit_dispatch(entry, parallel, emit_chunk(module, kernel, name + "_chunk", options, parallel));
   }
   entry.leave();

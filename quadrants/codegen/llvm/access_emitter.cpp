@@ -201,7 +201,9 @@ void AccessEmitter::emit_load(Run run, Value* mask) {
   } else {
     // A compiler barrier: no earlier load may stand in for these.
     if (is_volatile) ir_.CreateFence(llvm::AtomicOrdering::SequentiallyConsistent, llvm::SyncScope::SingleThread);
-    loaded = LaneMemory(lanes_, at, lanes_.memory_type(type), std::ssize(run), mask).load();
+    const LaneMemory memory(lanes_, at, lanes_.memory_type(type), std::ssize(run), mask);
+    values_.note(Remark::Kind::Gather, run[0], memory.irregularity());
+    loaded = memory.load();
   }
   for (size_t i = 0; i < run.size(); ++i) {
     // Linear indices can cancel, and leave a load that was expected to vary at one address.
@@ -214,7 +216,9 @@ void AccessEmitter::emit_store(Run run, Value* mask) {
   const Type type = f_.array_of(run[0]).type;
   const LaneAddress at = address(run[0]);
   if (!at.is_uniform()) {
-    LaneMemory(lanes_, at, lanes_.memory_type(type), std::ssize(run), mask).store(stored_vectors(run));
+    const LaneMemory memory(lanes_, at, lanes_.memory_type(type), std::ssize(run), mask);
+    values_.note(Remark::Kind::Scatter, run[0], memory.irregularity());
+    memory.store(stored_vectors(run));
     return;
   }
   Value* start = ir_.CreatePtrAdd(at.base, at.offset);
@@ -304,6 +308,7 @@ void AccessEmitter::emit_update(Run run, Value* mask) {
     return;
   }
   const LaneMemory memory(lanes_, at, lanes_.memory_type(type), std::ssize(run), mask);
+  if (is_vector) values_.note(Remark::Kind::Scatter, node, "lanes may update the same element, so they take turns");
   llvm::Type* result_type = is_vector ? lanes_.vector_of(lanes_.memory_type(type)) : lanes_.memory_type(type);
   Value* results = wanted ? lanes_.stack_slot(result_type) : nullptr;
   if (wanted) lanes_.store(llvm::Constant::getNullValue(result_type), results);

@@ -180,8 +180,10 @@ void BodyEmitter::emit_node(ir::Value node, Value* mask) {
     case Op::Loop:
       return LoopEmitter(*this, node, mask).emit();
     case Op::Check:
+      values.note(Remark::Kind::Check, node, "its condition is known only at run time");
       return emit_check(node, mask);
     case Op::CheckIndex:
+      values.note(Remark::Kind::Check, node, "the index is not proven to be in range");
       return emit_index_check(node, mask);
     case Op::Clock: {
       // Some AMD GPUs count cycles in only 20 bits.

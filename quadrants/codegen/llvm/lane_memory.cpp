@@ -41,6 +41,15 @@ LaneMemory::Density LaneMemory::density() const {
   return {ir_.CreateNot(lanes_.any(strays)), ir_.CreatePtrAdd(at_.base, first)};
 }
 
+std::string_view LaneMemory::irregularity() const {
+  if (components_ > kRow) return "an element has more than four components, so each lane moves its own in rows";
+  if (at_.may_be_dense) return "only where a test at run time finds that the lanes are not adjacent in memory";
+  if (at_.varying) return "the index is computed separately in each lane";
+  const auto* step = llvm::dyn_cast<llvm::ConstantInt>(at_.step);
+  if (step && step->getSExtValue() == size_ * components_) return {};
+  return "neighbouring iterations are not adjacent in memory";
+}
+
 // Reading lanes back from the stack takes fewer instructions than extracting them.
 Value* LaneMemory::spill(Value* vector) const {
   Value* slot = lanes_.stack_slot(vector->getType());

@@ -30,6 +30,8 @@ class LaneMemory {
 
   LlvmValues load() const;
   void store(const LlvmValues& components) const;
+  // Why those two may have to take the lanes one by one. Empty if they never do.
+  std::string_view irregularity() const;
 
   // Calls `visit` with each active lane's address and row of `components`, for rows of at most `row_size`, which is 1
   // or 4. A row of one is a scalar.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "quadrants/codegen/llvm/task_target.h"
+#include "quadrants/codegen/remarks.h"
 #include "quadrants/core/analysis/lane_shapes.h"
 
 namespace qd::codegen {
@@ -10,10 +11,15 @@ struct KernelState {
   explicit KernelState(const ir::Function& function, bool fast_math)
       : function(function), uses(function.count_uses()), values(function.nodes.size()), fast_math(fast_math) {}
 
+  void note(const Remark& remark) const {
+    if (remarks) remarks->push_back(remark);
+  }
+
   const ir::Function& function;
   const std::vector<uint32_t> uses;
   std::vector<llvm::Value*> values;
   const bool fast_math;
+  std::vector<Remark>* remarks = nullptr;
 };
 
 // The LLVM value of each IR value. A varying one is a vector; a uniform or linear one is lane 0's scalar.
@@ -60,6 +66,11 @@ class ValueTable {
 
   llvm::Value* in_lane(ir::Value value, llvm::Value* lane) const {
     return shape(value).is_uniform() ? held(value) : lanes_.ir.CreateExtractElement(plain(value, true), lane);
+  }
+
+  // An empty reason notes nothing.
+  void note(Remark::Kind kind, ir::Value node, std::string_view reason) const {
+    if (!reason.empty()) kernel_.note({kind, node, reason, lanes_.count, !shapes_.interior().known.empty()});
   }
 
  private:
