@@ -18,10 +18,12 @@ import numpy as np
 
 import workload
 
-SAMPLES = 15
-SAMPLE_SECONDS = 0.02
-FIRST_CALL_PROCESSES = 5
-SETTLE_SECONDS = 0.02  # Idle pool threads spin for a while, and would slow the next process down.
+OURS = ("ours", "unchecked")
+SAMPLES = 9
+SAMPLE_SECONDS = 0.01
+# Noise is not what keeps an entrant this far behind the best peer, so it gets only the first few samples.
+FAR_BEHIND, FEW_SAMPLES = 2.0, 3
+SETTLE_SECONDS = 0.015  # Idle pool threads spin for a while, and would slow the next process down.
 
 
 class BenchmarkError(Exception):
@@ -34,7 +36,7 @@ class Worker:
     def __init__(self, implementation: str, python: str) -> None:
         self.implementation = implementation
         command, environment = [python], dict(os.environ)
-        if implementation != "ours":
+        if implementation not in OURS:
             # PYTHONPATH could lead a peer to this checkout, and QD_* settings are meant for it too.
             command += ["-E", "-s"]
             environment = {key: value for key, value in environment.items() if not key.startswith("QD_")}
@@ -44,15 +46,22 @@ class Worker:
             command, env=environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=self.log, text=True
         )
 
-    def call(self, method: str, *arguments: object) -> Any:
-        assert self.process.stdin and self.process.stdout
+    def ask(self, method: str, *arguments: object) -> None:
+        assert self.process.stdin
         with contextlib.suppress(BrokenPipeError):
             print(json.dumps([method, *arguments]), file=self.process.stdin, flush=True)
+
+    def answer(self) -> Any:
+        assert self.process.stdout
         if reply := self.process.stdout.readline():
             return json.loads(reply)
         status = self.process.wait()
         self.log.seek(0)
         raise BenchmarkError(f"the process for {self.implementation} ended with status {status}:\n{self.log.read()}")
+
+    def call(self, method: str, *arguments: object) -> Any:
+        self.ask(method, *arguments)
+        return self.answer()
 
     def close(self) -> None:
         self.process.communicate()
@@ -66,10 +75,9 @@ def start(pythons: Mapping[str, str]) -> Iterator[list[Worker]]:
         yield [stack.enter_context(contextlib.closing(Worker(name, python))) for name, python in pythons.items()]
 
 
-def describe(pythons: Mapping[str, str]) -> dict[str, str]:
+def describe(workers: list[Worker]) -> dict[str, str]:
     """Returns each implementation's versions, having made sure that upstream is not this project."""
-    with start(pythons) as workers:
-        found = {worker.implementation: worker.call("describe") for worker in workers}
+    found = {worker.implementation: worker.call("describe") for worker in workers}
     if "upstream" in found:
         path = found["upstream"]["path"]
         checkout = Path(__file__).resolve().parents[1] / "python"
@@ -91,15 +99,7 @@ class Measurement:
     disagreements: list[str]
 
 
-Samples = dict[tuple[str, str], list[float]]  # By implementation and variant.
-Results = dict[tuple[str, str], np.ndarray]
-
-
-def fetch_result(worker: Worker, variant: str) -> np.ndarray:
-    with tempfile.TemporaryDirectory() as folder:
-        path = os.path.join(folder, "result.npy")
-        worker.call("save_result", variant, path)
-        return np.load(path)
+Results = dict[tuple[str, str], np.ndarray]  # By implementation and variant.
 
 
 def calls_per_sample(worker: Worker, variant: str) -> int:
@@ -110,31 +110,18 @@ def calls_per_sample(worker: Worker, variant: str) -> int:
     return math.ceil(SAMPLE_SECONDS / seconds)
 
 
-def sample_warm_calls(workers: list[Worker], name: str, size: int) -> tuple[Samples, Results]:
-    entrants = [(worker, variant) for worker in workers for variant in worker.call("prepare", name, size)]
-    results = {(worker.implementation, variant): fetch_result(worker, variant) for worker, variant in entrants}
+def sample(entrants: list[tuple[Worker, str]]) -> dict[tuple[Worker, str], list[float]]:
     calls = {entrant: calls_per_sample(*entrant) for entrant in entrants}
-    samples: Samples = defaultdict(list)
+    samples = defaultdict(list)
     # Taking turns spreads a busy spell on the machine over all implementations.
-    for _ in range(SAMPLES):
+    for turn in range(SAMPLES):
+        if turn == FEW_SAMPLES:
+            peers = {key: min(samples[key]) for key in entrants if key[0].implementation not in (*OURS, "limit")}
+            entrants = [key for key in entrants if key not in peers or peers[key] < FAR_BEHIND * min(peers.values())]
         for worker, variant in entrants:
             time.sleep(SETTLE_SECONDS)
-            samples[worker.implementation, variant].append(worker.call("time", variant, calls[worker, variant]))
-    return samples, results
-
-
-def sample_first_calls(pythons: Mapping[str, str], name: str, size: int) -> tuple[Samples, Results]:
-    samples: Samples = defaultdict(list)
-    results: Results = {}
-    for _ in range(FIRST_CALL_PROCESSES):
-        for implementation, python in pythons.items():
-            with start({implementation: python}) as (worker,):
-                # Only one call in a process is its first. Numba's first variant, serial, compiles faster.
-                variant = worker.call("prepare", name, size)[0]
-                samples[implementation, variant].append(worker.call("time", variant, 1))
-                if (implementation, variant) not in results:
-                    results[implementation, variant] = fetch_result(worker, variant)
-    return samples, results
+            samples[worker, variant].append(worker.call("time", variant, calls[worker, variant]))
+    return samples
 
 
 def compare(results: Results, tolerance: workload.Tolerance) -> list[str]:
@@ -142,24 +129,22 @@ def compare(results: Results, tolerance: workload.Tolerance) -> list[str]:
         return " ".join(key).removesuffix(" default")
 
     # A lone result is compared with itself, which still shows that it is finite.
-    reference = next((key for key in results if key[0] != "ours"), next(iter(results)))
+    reference = next((key for key in results if key[0] not in OURS), next(iter(results)))
     violations = {key: tolerance.violation(result, results[reference]) for key, result in results.items()}
     return [f"{label(key)} against {label(reference)}: {text}" for key, text in violations.items() if text]
 
 
-def measure(pythons: Mapping[str, str], name: str) -> Iterator[tuple[str, Measurement]]:
-    """Yields the name and the measurement of each of the workload's sizes."""
-    work = workload.load(name)
-    cold = work.kind is workload.Kind.FIRST_CALL
-    with start({} if cold else pythons) as workers:
-        for label, size in work.sizes.items():
-            samples, results = (
-                sample_first_calls(pythons, name, size) if cold else sample_warm_calls(workers, name, size)
-            )
-            timings: dict[str, Timing] = {}
-            for (implementation, variant), times in samples.items():
-                best, median = min(times), statistics.median(times)
-                timing = Timing(median if cold else best, variant, median / best - 1)
-                if implementation not in timings or timing.seconds < timings[implementation].seconds:
-                    timings[implementation] = timing
-            yield label, Measurement(timings, compare(results, work.tolerance))
+def measure(workers: list[Worker], name: str, size: int) -> Measurement:
+    with tempfile.TemporaryDirectory() as folder:
+        for worker in workers:
+            worker.ask("prepare", name, size, folder)
+        entrants = [(worker, variant) for worker in workers for variant in worker.answer()]
+        checked = [(worker.implementation, variant) for worker, variant in entrants if variant != "probe"]
+        results = {key: np.load(f"{folder}/{' '.join(key)}.npy", mmap_mode="r") for key in checked}
+        disagreements = compare(results, workload.load(name).tolerance) if results else []
+    timings: dict[str, Timing] = {}
+    for (worker, variant), times in sample(entrants).items():
+        timing = Timing(min(times), variant, statistics.median(times) / min(times) - 1)
+        if timing.seconds <= timings.get(worker.implementation, timing).seconds:
+            timings[worker.implementation] = timing
+    return Measurement(timings, disagreements)

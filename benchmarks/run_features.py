@@ -5,7 +5,7 @@ import sys
 
 import measure
 import workload
-from run import describe_cpu, format_seconds
+from report import describe_cpu, format_seconds
 
 COLUMNS = "{:<48}{:>10}{:>10}{:>7}{:>10}"
 
@@ -16,14 +16,16 @@ def main() -> int:
     parser.add_argument("--peer-python", metavar="PATH", required=True, help="an interpreter that has upstream")
     args = parser.parse_intermixed_args()
     pythons = {"ours": sys.executable, "upstream": args.peer_python}
-    print(describe_cpu(), *measure.describe(pythons).values(), sep="\n")
+    with measure.start(pythons) as workers:
+        print(describe_cpu(), *measure.describe(workers).values(), sep="\n")
     print(COLUMNS.format("\ncase", "ours", "upstream", "noise", "ratio"))
     failed = False
     for name in workload.feature_names():
         if args.words and not any(word in name for word in args.words):
             continue
         try:
-            ((_, found),) = measure.measure(pythons, name)
+            with measure.start(pythons) as workers:
+                found = measure.measure(workers, name, 0)
         except measure.BenchmarkError as error:
             print(f"error in {name}: {error}", file=sys.stderr)
             failed = True

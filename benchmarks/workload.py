@@ -1,12 +1,14 @@
 """What a workload is. Each file in `workloads/` defines one, as `WORKLOAD`.
 
-Workload files import Quadrants and Numba inside their functions, because each process has only one of them.
+Workload files import Quadrants, Numba and Warp inside their functions, because each process has only one of them.
+One source serves this project, upstream and Taichi.
 """
 
 import enum
 import importlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,12 +16,11 @@ import numpy as np
 
 
 class Kind(enum.Enum):
-    """Decides how a workload is timed and which target applies to it."""
+    """Decides which target applies to a workload."""
 
     COMPUTE = enum.auto()
     MEMORY = enum.auto()
-    CALL = enum.auto()
-    FIRST_CALL = enum.auto()
+    STREAM = enum.auto()
     FEATURE = enum.auto()
 
 
@@ -60,6 +61,9 @@ class Workload:
     tolerance: Tolerance
     quadrants: Callable[[int], Case]  # Takes a size, after `qd.init`.
     numba: Callable[[int, bool], Case] | None  # Takes a size, and whether to use threads.
+    warp: Callable[[int], Case] | None = None
+    intrinsics: Callable[[int], Case] | None = None
+    probe: Callable[[int], Case] | None = None  # Moves the same bytes as fast as the machine can, with any result.
 
 
 def names() -> list[str]:
@@ -88,6 +92,30 @@ def njit(parallel: bool = False) -> Callable[[Callable[..., Any]], Any]:
     import numba
 
     return numba.njit(parallel=parallel, fastmath=True, error_model="numpy")
+
+
+def calling(function: Callable[..., object], *arguments: Any) -> Case:
+    """A call whose last argument is a NumPy array for the result."""
+    return Case(partial(function, *arguments), arguments[-1].copy)
+
+
+def launching(kernel: Any, shape: int | tuple[int, ...], *arguments: Any, clear: bool = False) -> Case:
+    """The same for Warp, with the launch recorded beforehand. `clear` zeroes the result before each."""
+    import warp as wp
+
+    inputs = [
+        wp.array(value, dtype=parameter.type.dtype, device="cpu", copy=False)
+        if isinstance(value, np.ndarray)
+        else value
+        for value, parameter in zip(arguments, kernel.adj.args, strict=True)
+    ]
+    launch = wp.launch(kernel, shape, inputs, device="cpu", record_cmd=True).launch
+    return Case((lambda: (inputs[-1].zero_(), launch())) if clear else launch, lambda: inputs[-1].numpy().copy())
+
+
+def filled(field: Any, values: np.ndarray) -> Any:
+    field.from_numpy(values)
+    return field
 
 
 def uniform(low: float, high: float, shape: int | tuple[int, ...], seed: int = 0) -> np.ndarray:

@@ -4,7 +4,8 @@ from functools import partial
 
 import numpy as np
 
-from workload import Case, Kind, Tolerance, Workload, njit
+from intrinsics import native
+from workload import Case, Kind, Tolerance, Workload, launching, njit
 
 MAX_ITERATIONS = 256
 
@@ -51,6 +52,23 @@ def with_numba(n: int, parallel: bool) -> Case:
     return Case(partial(mandelbrot, counts), counts.copy)
 
 
+def with_warp(n: int) -> Case:
+    import warp as wp
+
+    @wp.kernel(module="unique")
+    def mandelbrot(scale: float, counts: wp.array2d(dtype=int)):
+        i, j = wp.tid()
+        c = wp.vec2(float(i), float(j)) * scale - wp.vec2(2.0, 1.25)
+        z = wp.vec2()
+        count = int(0)
+        while count < MAX_ITERATIONS and wp.length_sq(z) < 4.0:
+            z = wp.vec2(z.x * z.x - z.y * z.y, 2.0 * z.x * z.y) + c
+            count += 1
+        counts[i, j] = count
+
+    return launching(mandelbrot, (n, n), 2.5 / n, np.zeros((n, n), np.int32))
+
+
 WORKLOAD = Workload(
     kind=Kind.COMPUTE,
     sizes={"small": 64, "large": 768},
@@ -59,4 +77,6 @@ WORKLOAD = Workload(
     tolerance=Tolerance(0.0, outliers=0.01),
     quadrants=with_quadrants,
     numba=with_numba,
+    warp=with_warp,
+    intrinsics=lambda n: native("mandelbrot", n, np.zeros((n, n), np.int32)),
 )

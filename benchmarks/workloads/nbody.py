@@ -4,7 +4,8 @@ from functools import partial
 
 import numpy as np
 
-from workload import Case, Kind, Tolerance, Workload, njit, uniform
+from intrinsics import native
+from workload import Case, Kind, Tolerance, Workload, launching, njit, uniform
 
 SOFTENING = 1e-2
 
@@ -60,6 +61,22 @@ def with_numba(n: int, parallel: bool) -> Case:
     return Case(partial(gravity, position.T.copy(), mass, acceleration), acceleration.copy)
 
 
+def with_warp(n: int) -> Case:
+    import warp as wp
+
+    @wp.kernel(module="unique")
+    def gravity(position: wp.array(dtype=wp.vec3), mass: wp.array(dtype=float), acceleration: wp.array(dtype=wp.vec3)):
+        i = wp.tid()
+        total = wp.vec3()
+        for j in range(mass.shape[0]):
+            d = position[j] - position[i]
+            r2 = wp.length_sq(d) + SOFTENING
+            total += mass[j] / (r2 * wp.sqrt(r2)) * d
+        acceleration[i] = total
+
+    return launching(gravity, n, *make_bodies(n), np.zeros((n, 3), np.float32))
+
+
 WORKLOAD = Workload(
     kind=Kind.COMPUTE,
     sizes={"small": 256, "large": 4096},
@@ -68,4 +85,6 @@ WORKLOAD = Workload(
     tolerance=Tolerance(2e-5),
     quadrants=with_quadrants,
     numba=with_numba,
+    warp=with_warp,
+    intrinsics=lambda n: native("nbody", n, *make_bodies(n), np.zeros((n, 3), np.float32)),
 )

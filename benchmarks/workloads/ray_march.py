@@ -4,7 +4,8 @@ from functools import partial
 
 import numpy as np
 
-from workload import Case, Kind, Tolerance, Workload, njit
+from intrinsics import native
+from workload import Case, Kind, Tolerance, Workload, launching, njit
 
 MAX_STEPS = 96
 HIT, FAR = 1e-3, 20.0
@@ -93,6 +94,36 @@ def with_numba(n: int, parallel: bool) -> Case:
     return Case(partial(render, image), image.copy)
 
 
+def with_warp(n: int) -> Case:
+    import warp as wp
+
+    @wp.func
+    def scene(p: wp.vec3):
+        sphere = wp.length(p - wp.vec3(-1.1, 0.0, 0.0)) - 0.9
+        torus = wp.length(wp.vec2(wp.length(wp.vec2(p.x - 1.1, p.y)) - 0.7, p.z)) - 0.25
+        box = wp.length(wp.max(wp.abs(p - wp.vec3(0.0, -0.7, -1.2)) - wp.vec3(0.25), wp.vec3())) - 0.05
+        return wp.min(wp.min(sphere, torus), wp.min(box, p.y + 1.0))
+
+    @wp.kernel(module="unique")
+    def render(nudge: wp.vec3, image: wp.array2d(dtype=float)):
+        i, j = wp.tid()
+        size = float(image.shape[0])
+        direction = wp.normalize(wp.vec3((float(i) + 0.5) / size - 0.5, (float(j) + 0.5) / size - 0.6, 0.9))
+        t, shade = float(0.0), float(0.0)
+        for _ in range(MAX_STEPS):
+            p = wp.vec3(0.0, 0.3, -4.0) + t * direction
+            distance = scene(p)
+            if distance < HIT:
+                shade = 0.1 + 0.9 * wp.max((scene(p + nudge) - scene(p - nudge)) / (2.0 * NUDGE), 0.0)
+                break
+            t += distance
+            if t > FAR:
+                break
+        image[i, j] = shade
+
+    return launching(render, (n, n), wp.vec3(*LIGHT) * NUDGE, np.zeros((n, n), np.float32))
+
+
 WORKLOAD = Workload(
     kind=Kind.COMPUTE,
     sizes={"small": 64, "large": 512},
@@ -101,4 +132,6 @@ WORKLOAD = Workload(
     tolerance=Tolerance(2e-4, outliers=0.002),
     quadrants=with_quadrants,
     numba=with_numba,
+    warp=with_warp,
+    intrinsics=lambda n: native("ray_march", n, np.zeros((n, n), np.float32)),
 )

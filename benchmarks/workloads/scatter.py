@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from workload import Case, Kind, Tolerance, Workload, njit, uniform
+from workload import Case, Kind, Tolerance, Workload, launching, njit, uniform
 
 
 def grid_size(n: int) -> int:
@@ -83,6 +83,24 @@ def with_numba(n: int, parallel: bool) -> Case:
     return Case(partial(scatter, *make_particles(n), grid), grid.copy)
 
 
+def with_warp(n: int) -> Case:
+    import warp as wp
+
+    @wp.kernel(module="unique")
+    def scatter(position: wp.array(dtype=wp.vec2), mass: wp.array(dtype=float), grid: wp.array2d(dtype=float)):
+        p = wp.tid()
+        x = position[p] * float(grid.shape[0])
+        bx, by = int(x.x - 0.5), int(x.y - 0.5)
+        fx, fy = x.x - float(bx), x.y - float(by)
+        wx = wp.vec3(0.5 * (1.5 - fx) * (1.5 - fx), 0.75 - (fx - 1.0) * (fx - 1.0), 0.5 * (fx - 0.5) * (fx - 0.5))
+        wy = wp.vec3(0.5 * (1.5 - fy) * (1.5 - fy), 0.75 - (fy - 1.0) * (fy - 1.0), 0.5 * (fy - 0.5) * (fy - 0.5))
+        for i in range(3):
+            for j in range(3):
+                grid[bx + i, by + j] += wx[i] * wy[j] * mass[p]
+
+    return launching(scatter, n, *make_particles(n), np.zeros((grid_size(n),) * 2, np.float32), clear=True)
+
+
 WORKLOAD = Workload(
     kind=Kind.MEMORY,
     sizes={"small": 1 << 14, "large": 1 << 20},
@@ -91,4 +109,5 @@ WORKLOAD = Workload(
     tolerance=Tolerance(5e-6),
     quadrants=with_quadrants,
     numba=with_numba,
+    warp=with_warp,
 )

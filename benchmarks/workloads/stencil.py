@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from workload import Case, Kind, Tolerance, Workload, njit, uniform
+from workload import Case, Kind, Tolerance, Workload, launching, njit, uniform
 
 RATE = 0.2
 
@@ -40,6 +40,18 @@ def with_numba(n: int, parallel: bool) -> Case:
     return Case(partial(diffuse, uniform(0, 1, (n, n)), new), new.copy)
 
 
+def with_warp(n: int) -> Case:
+    import warp as wp
+
+    @wp.kernel(module="unique")
+    def diffuse(old: wp.array2d(dtype=float), out: wp.array2d(dtype=float)):
+        i, j = wp.tid()
+        neighbors = old[i, j + 1] + old[i + 2, j + 1] + old[i + 1, j] + old[i + 1, j + 2]
+        out[i + 1, j + 1] = old[i + 1, j + 1] + RATE * (neighbors - 4.0 * old[i + 1, j + 1])
+
+    return launching(diffuse, (n - 2, n - 2), uniform(0, 1, (n, n)), np.zeros((n, n), np.float32))
+
+
 WORKLOAD = Workload(
     kind=Kind.MEMORY,
     sizes={"small": 256, "large": 3000},
@@ -48,4 +60,5 @@ WORKLOAD = Workload(
     tolerance=Tolerance(1e-6),
     quadrants=with_quadrants,
     numba=with_numba,
+    warp=with_warp,
 )

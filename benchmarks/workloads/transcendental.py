@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from workload import Case, Kind, Tolerance, Workload, njit, uniform
+from workload import Case, Kind, Tolerance, Workload, launching, njit, uniform
 
 
 def with_quadrants(n: int) -> Case:
@@ -34,6 +34,17 @@ def with_numba(n: int, parallel: bool) -> Case:
     return Case(partial(formula, uniform(-4, 4, n), ys), ys.copy)
 
 
+def with_warp(n: int) -> Case:
+    import warp as wp
+
+    @wp.kernel(module="unique")
+    def formula(xs: wp.array(dtype=float), ys: wp.array(dtype=float)):
+        x = xs[wp.tid()]
+        ys[wp.tid()] = wp.exp(-0.5 * x * x) * wp.sin(3.0 * x) + wp.log(1.0 + x * x) * wp.cos(x) + wp.tanh(x)
+
+    return launching(formula, n, uniform(-4, 4, n), np.zeros(n, np.float32))
+
+
 WORKLOAD = Workload(
     kind=Kind.COMPUTE,
     sizes={"small": 1 << 12, "large": 1 << 20},
@@ -42,4 +53,5 @@ WORKLOAD = Workload(
     tolerance=Tolerance(2.4e-6),
     quadrants=with_quadrants,
     numba=with_numba,
+    warp=with_warp,
 )
