@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from intrinsics import native
 from workload import Case, Kind, Tolerance, Workload, calling, launching, njit, uniform
 
 DT = 1e-3
@@ -83,5 +84,5 @@ WORKLOAD = Workload(
     quadrants=with_quadrants,
     numba=with_numba,
     warp=with_warp,
-    streamed_bytes=64,
+    probe=lambda n: native("increment", 8 * n, make_particles(n)),
 )

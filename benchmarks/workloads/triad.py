@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from intrinsics import native
 from workload import Case, Kind, Tolerance, Workload, calling, launching, njit, uniform
 
 
@@ -52,5 +53,5 @@ WORKLOAD = Workload(
     quadrants=with_quadrants,
     numba=with_numba,
     warp=with_warp,
-    streamed_bytes=12,
+    probe=lambda n: native("triad_past_cache", n, *make_arrays(n)),
 )
