@@ -31,6 +31,8 @@ def simulated_drivers() -> Iterator[dict[str, str]]:
         yield {
             "PATH": _prepend(VENV / "bin", "PATH"),
             "LD_LIBRARY_PATH": _prepend(DRIVERS, "LD_LIBRARY_PATH"),
+            # By path, since PyTorch may have loaded the real library under the same name.
+            "QD_CUBLASLT": str(DRIVERS / "libsimulated_cublasLt.so"),
             "QD_GPU_DUMP_DIR": str(dump),
         }
 

@@ -21,6 +21,7 @@ CUDA = Path(sysconfig.get_path("purelib"), "nvidia/cu13")
 _HIP_WHEEL = "triton==3.9.0"
 _HIP_WHEEL_HEADERS = "triton/backends/amd/include/"
 _HIP_DEB = "libamdhip64-dev"
+_CUBLAS_PACKAGE = "libcublas-dev=13"
 
 
 def _unpacked(name: str, fetch: Callable[[Path], Path]) -> Path:
@@ -49,6 +50,17 @@ def _fetch_deb(scratch: Path) -> Path:
         subprocess.run(download, cwd=scratch, check=True)
     subprocess.run(["dpkg", "-x", next(scratch.glob("*.deb")), scratch], check=True)
     return scratch / "usr/include"
+
+
+def _fetch_cublas(scratch: Path) -> Path:
+    options = ["--quiet", "--yes", "--no-deps", "--override-channels", "--channel=conda-forge"]
+    subprocess.run(["micromamba", "create", *options, "--prefix", scratch / "prefix", _CUBLAS_PACKAGE], check=True)
+    return scratch / "prefix/targets/x86_64-linux/include"
+
+
+def cublas_headers() -> Path | None:
+    """None without micromamba: NVIDIA's wheel has them too, but beside 400 MB of code."""
+    return _unpacked(_CUBLAS_PACKAGE.replace("=", "-"), _fetch_cublas) if shutil.which("micromamba") else None
 
 
 def cuda_headers() -> Path:

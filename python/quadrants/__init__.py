@@ -57,9 +57,9 @@ from quadrants.types.scalars import *
 __version__ = _session.VERSION_TRIPLE
 __version_str__ = _version.VERSION
 
-_IMPORTED_ON_USE = ("_lib", "interop")
+_IMPORTED_ON_USE = ("_lib", "interop", "ops")
 # Importing a module of this package also binds its name here.
-_PRIVATE_MODULES = ("decompositions", "lang", "sampling", "storage", "tracer")
+_PRIVATE_MODULES = ("decompositions", "fusion", "lang", "sampling", "storage", "tracer")
 
 vars(_lang)["kernel"] = kernel  # the decorator, and not the module that holds it
 globals()["__all__"] = [name for name in globals() if not name.startswith("_") and name not in _PRIVATE_MODULES]
@@ -68,10 +68,12 @@ globals()["__all__"] = [name for name in globals() if not name.startswith("_") a
 def __getattr__(name: str) -> _Any:
     if name == "cfg":
         return _state.program and _state.program.config
+    if name == "fuse":
+        return _importlib.import_module("quadrants.fusion.fused").fuse
     if name in _IMPORTED_ON_USE:
         return _importlib.import_module(f"{__name__}.{name}")
     raise _unbuilt.missing_attribute("qd", name)
 
 
 def __dir__() -> list[str]:
-    return sorted({*globals(), *_IMPORTED_ON_USE, "cfg"})
+    return sorted({*globals(), *_IMPORTED_ON_USE, "cfg", "fuse"})

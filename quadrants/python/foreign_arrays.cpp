@@ -106,29 +106,38 @@ void ForeignArrays::launch(Launchable& kernel, std::span<uint64_t> slots, std::s
     entry.library->note_use(entry.array, kernel.signature().arrays[entry.parameter].written);
 
   PythonHost host;
+  const bool must_finish = follow_streams(runtime, host);
   std::vector<runtime::Device*> homes;
-  // Otherwise a library whose stream is unknown could read the array, or reuse its memory, while the kernel runs.
-  bool must_finish = false;
   for (const Entry& entry : entries()) {
-    if (!entry.gpu) continue;
-    const bool is_elsewhere = entry.gpu != runtime.gpu();
-    if (is_elsewhere) host.before_waiting();
-    runtime::Device& device = runtime.device_of(*entry.gpu);
-    if (entry.library->tells_its_stream()) {
-      device.follow(*entry.library, &host);
-    } else {
-      must_finish |= !is_elsewhere;
-    }
-    if (!is_elsewhere) continue;
+    if (!entry.gpu || entry.gpu == runtime.gpu()) continue;
     homes.resize(arrays.size());
-    homes[entry.parameter] = &device;
+    homes[entry.parameter] = &runtime.device_of(*entry.gpu);
   }
   if (homes.empty()) {
     kernel.launch(slots, arrays, results, host);
   } else {
     kernel.launch_fetched(homes, slots, arrays, results, host);
   }
-  if (!must_finish) return;
+  if (must_finish) finish(runtime, host);
+}
+
+bool ForeignArrays::follow_streams(Runtime& runtime, runtime::Host& host) const {
+  // Otherwise a library whose stream is unknown could read the array, or reuse its memory, while the kernel runs.
+  bool must_finish = false;
+  for (const Entry& entry : entries()) {
+    if (!entry.gpu) continue;
+    const bool is_elsewhere = entry.gpu != runtime.gpu();
+    if (is_elsewhere) host.before_waiting();
+    if (entry.library->tells_its_stream()) {
+      runtime.device_of(*entry.gpu).follow(*entry.library, &host);
+    } else {
+      must_finish |= !is_elsewhere;
+    }
+  }
+  return must_finish;
+}
+
+void ForeignArrays::finish(Runtime& runtime, runtime::Host& host) {
   host.before_waiting();
   runtime.device().synchronize();
 }

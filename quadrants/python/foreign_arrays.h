@@ -29,6 +29,11 @@ class ForeignArrays {
   // Stands in for Kernel::launch.
   void launch(Launchable& kernel, std::span<uint64_t> slots, std::span<const ArrayView> arrays,
               std::span<uint64_t> results) const;
+  // Where the array that was bound last is.
+  std::optional<runtime::GpuId> latest_gpu() const { return entries().back().gpu; }
+  // Orders the work that follows with the libraries' streams. Returns whether it must then be waited for, by `finish`.
+  bool follow_streams(Runtime& runtime, runtime::Host& host) const;
+  static void finish(Runtime& runtime, runtime::Host& host);
 
   // Returns the type and the extents of an array, or throws the reason why it cannot be passed.
   static std::pair<Type, std::vector<int64_t>> describe(const ArrayLibrary& library, PyObject* array);

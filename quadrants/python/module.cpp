@@ -66,4 +66,6 @@ PYBIND11_MODULE(_core, module) {
   bind_exchange(module);
   bind_plan(module);
   bind_launcher(module);
+  bind_graph(module);
+  bind_fused_calls(module);
 }

@@ -73,7 +73,8 @@ Span bind_one(const Signature::Array& array, const ArrayView& view, std::span<ui
   }
   layout.small = span.end - span.begin <= kSmallBytes;
   layout.shifted |= array.written && span.end - span.begin < packed;
-  if (rows_are_packed && layout.unit_stride && array.element_rank == 0 && view.extents[rank - 1] <= kMaxShortRow) {
+  if (rows_are_packed && !view.any_row_length && layout.unit_stride && array.element_rank == 0 &&
+      view.extents[rank - 1] <= kMaxShortRow) {
     layout.short_row = view.extents[rank - 1];
   }
   return span;

@@ -13,7 +13,8 @@ struct ArrayView {
   const int64_t* extents = nullptr;
   const int64_t* strides = nullptr;  // in bytes
   bool writable = true;
-  bool on_host = false;  // as opposed to wherever the kernel's device keeps its memory
+  bool on_host = false;         // as opposed to wherever the kernel's device keeps its memory
+  bool any_row_length = false;  // short rows get no variant of their own
 };
 
 struct MemorySpan {

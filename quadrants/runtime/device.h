@@ -10,6 +10,8 @@
 
 namespace qd::runtime {
 
+struct Gemm;
+
 // The caller of one launch.
 class Host {
  public:
@@ -69,6 +71,8 @@ class Device {
   virtual void copy(std::byte* to, const std::byte* from, size_t bytes, Direction direction) = 0;
   // The executable must not outlive the device.
   virtual std::unique_ptr<Executable> load(Artifact artifact) = 0;
+  // Returns false, having done nothing, if the device has no code of its own for this product.
+  virtual bool multiply(const Gemm& gemm, Host& host) = 0;
 
   // From now on, each call is ordered as if its work went to the peer's current stream. The peer must outlive the
   // device. `host` may be null.

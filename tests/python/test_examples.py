@@ -114,3 +114,10 @@ def test_bad_options_are_refused(tmp_path: Path, options: str) -> None:
     assert process.returncode == 2
     assert options.split()[0] in process.stderr.splitlines()[-1]
     assert not list(tmp_path.iterdir())
+
+
+def test_fp8_network_is_nearly_as_accurate_as_f32(tmp_path: Path) -> None:
+    process = launch(tmp_path, "fp8_network", "--points 1000")
+    assert process.returncode == 0, process.stderr
+    assert process.stdout.count("scaled_gemm") == 2
+    assert reported(process.stdout, "accuracy in FP8")[0] > reported(process.stdout, "accuracy in f32")[0] - 0.03 > 0.9

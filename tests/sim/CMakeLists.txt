@@ -2,6 +2,7 @@
 #   machine/   runs grids of host code on fibers, in simulated address spaces
 #   compiler/  turns a saved GPU module into that host code
 #   driver/    devices, queues and the driver calls, with a face for each vendor
+#   library/   a stand-in for cuBLASLt, on top of the simulated CUDA driver
 #   tests/     tests of all three, through the built libraries
 set(drivers_dir "${PROJECT_BINARY_DIR}/sim")
 
@@ -30,6 +31,11 @@ endfunction()
 
 qd_simulated_driver(cuda cuda 1)
 qd_simulated_driver(hip amdhip64 6)
+
+add_library(simulated_cublasLt SHARED library/cublaslt.cpp)
+target_link_libraries(simulated_cublasLt PRIVATE qd_sim_cuda)
+set_target_properties(simulated_cublasLt PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${drivers_dir}")
+add_dependencies(simulated_drivers simulated_cublasLt)
 
 find_package(GTest REQUIRED)
 include(GoogleTest)

@@ -11,6 +11,7 @@ from quadrants.interop.library import Protocol
 EXCHANGE_API = "__dlpack_c_exchange_api__"
 VERSION = (1, 1)
 CPU, CUDA, ROCM, CUDA_MANAGED = 1, 2, 10, 13
+PINNED = (3, 11)
 # How the protocol names the stream that our kernels run on.
 _DEFAULT_STREAMS = {CUDA: 1, CUDA_MANAGED: 1, ROCM: 0}
 

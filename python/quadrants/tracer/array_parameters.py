@@ -22,7 +22,7 @@ from quadrants.types.matrices import MatrixType
 from quadrants.types.scalars import BY_CODE, BY_NUMPY, DataType, resolve
 
 
-def _external_type(label: str, value: Any, library: _core.ArrayLibrary | None) -> tuple[DataType, tuple[int, ...]]:
+def external_type(label: str, value: Any, library: _core.ArrayLibrary | None) -> tuple[DataType, tuple[int, ...]]:
     """Return the scalar type and the extents of an array that is not ours."""
     if library is not None:
         try:
@@ -49,7 +49,7 @@ def _array_type(
     if isinstance(value, Ndarray):
         dtype, rank, element = value.dtype, len(value.shape), value.element_shape
     else:
-        dtype, extents = _external_type(label, value, library)
+        dtype, extents = external_type(label, value, library)
         rank = max(len(extents) - (wanted.ndim if isinstance(wanted, MatrixType) else 0), 0)
         element = extents[rank:]
 

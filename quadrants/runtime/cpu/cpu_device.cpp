@@ -7,6 +7,7 @@
 #include <cstring>
 #include <utility>
 
+#include "quadrants/runtime/cpu/cpu_gemm.h"
 #include "quadrants/runtime/cpu/cpu_launch.h"
 #include "quadrants/runtime/cpu/loaded_image.h"
 #include "quadrants/runtime/cpu/memory.h"
@@ -23,12 +24,18 @@ class CpuDevice : public Device {
  public:
   CpuDevice(int threads, uint64_t random_seed) : Device(random_seed, true), pool(threads) {}
 
-  Buffer allocate(size_t bytes, Contents /*contents*/) override { return allocate_zeroed(bytes); }
+  Buffer allocate(size_t bytes, Contents contents) override {
+    return contents == Contents::Zeros ? allocate_zeroed(bytes) : allocate_temporary(bytes);
+  }
   void clear(std::byte* data, size_t bytes) override { std::memset(data, 0, bytes); }
   void copy(std::byte* to, const std::byte* from, size_t bytes, Direction /*direction*/) override {
     std::memmove(to, from, bytes);
   }
   std::unique_ptr<Executable> load(Artifact artifact) override;
+  bool multiply(const Gemm& gemm, Host& host) override {
+    multiply_on_cpu(gemm, pool, host);
+    return true;
+  }
 
   ThreadPool pool;
 };

@@ -14,16 +14,25 @@ namespace {
 constexpr size_t kCacheLine = 64;
 constexpr size_t kPage = 4096;
 constexpr size_t kMappedBytes = size_t{1} << 20;
+// The C library maps anything larger afresh.
+constexpr size_t kReusedBytes = size_t{31} << 20;
 
 [[noreturn]] void out_of_memory(size_t bytes) { throw RuntimeError(fmt::format("cannot allocate {} bytes", bytes)); }
 
 }  // namespace
 
+Buffer allocate_temporary(size_t bytes) {
+  if (bytes >= kReusedBytes) return allocate_zeroed(bytes);
+  void* block = std::aligned_alloc(kCacheLine, (bytes / kCacheLine + 1) * kCacheLine);
+  if (!block) out_of_memory(bytes);
+  return {static_cast<std::byte*>(block), [](std::byte* freed) { std::free(freed); }};
+}
+
 Buffer allocate_zeroed(size_t bytes) {
   if (bytes < kMappedBytes) {
-    void* block = std::aligned_alloc(kCacheLine, (bytes / kCacheLine + 1) * kCacheLine);
-    if (!block) out_of_memory(bytes);
-    return {static_cast<std::byte*>(std::memset(block, 0, bytes)), [](std::byte* freed) { std::free(freed); }};
+    Buffer block = allocate_temporary(bytes);
+    std::memset(block.get(), 0, bytes);
+    return block;
   }
   // Arrays that start at the same offset in a page would compete for the same cache sets.
   static std::atomic<size_t> allocations = 0;

@@ -1,5 +1,6 @@
 #include "quadrants/runtime/gpu/gpu_device.h"
 
+#include "quadrants/runtime/gpu/cublaslt.h"
 #include "quadrants/runtime/gpu/gpu_executable.h"
 
 namespace qd::runtime {
@@ -50,9 +51,12 @@ class GpuDevice : public Device {
 
   std::unique_ptr<Executable> load(Artifact artifact) override { return load_on_gpu(*this, gpu_, std::move(artifact)); }
 
+  bool multiply(const Gemm& gemm, Host& host) override { return cublaslt_.multiply(gemm, host); }
+
  private:
   const Driver& driver_;
   GpuResources gpu_;
+  CublasLt cublaslt_{gpu_};
 };
 
 }  // namespace

@@ -1,0 +1,121 @@
+"""Takes one call of a fused function apart, records it, and says how to put its results together."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from quadrants import _core
+from quadrants.fusion import arrays, symbols
+from quadrants.fusion.arrays import Form, Part
+from quadrants.fusion.captures import Guard
+from quadrants.fusion.placeholder import Placeholder, as_array
+from quadrants.fusion.recording import Recorded, Recording
+from quadrants.lang import state
+from quadrants.lang.exception import QuadrantsTypeError
+from quadrants.types.scalars import BY_CODE, BY_NUMPY
+
+Assembler = Callable[[Sequence[Any]], Any]
+
+
+def _is_sequence(value: Any) -> bool:
+    return type(value) in (tuple, list) or (isinstance(value, tuple) and hasattr(value, "_make"))
+
+
+def _sequence_maker(kind: type) -> Callable[[Any], Any]:
+    return getattr(kind, "_make", kind)
+
+
+def _parameter_names(function: Callable[..., Any]) -> Iterator[str]:
+    try:
+        parameters = inspect.signature(function).parameters.values()
+    except (TypeError, ValueError):
+        return
+    yield from (f"'{each.name}'" for each in parameters if each.kind <= each.POSITIONAL_OR_KEYWORD)
+
+
+class Call:
+    def __init__(self, program: state.Program, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
+        self.recording = Recording(program)
+        self.outputs: list[int] = []
+        self.objects: list[Any] = []  # arguments that reach the function as they are
+        self._args, self._kwargs = args, kwargs
+        self._parts: list[Part] = []
+        self._assemble: Assembler | None = None
+
+    def record(self, function: Callable[..., Any], before: Callable[[], None] = lambda: None) -> None:
+        """`before` is called once `objects` is known."""
+        with self.recording.current():
+            names = _parameter_names(function)
+            args = [self._stand_in(next(names, f"argument {i + 1}"), each) for i, each in enumerate(self._args)]
+            kwargs = {name: self._stand_in(f"'{name}'", each) for name, each in self._kwargs.items()}
+            before()
+            result = function(*args, **kwargs)
+            assemble = self._assembler(result)
+            self._assemble = None if type(result) is Placeholder else assemble
+
+    def _stand_in(self, name: str, value: Any) -> Any:
+        owner = self.recording
+        if isinstance(value, Recorded):
+            value._graph()
+        if isinstance(value, np.generic) and value.dtype in BY_NUMPY and not isinstance(value, np.integer):
+            part, host_value = owner.add_number(value)
+            self._parts.append(part)
+            return Placeholder(owner.graph.scalar(host_value, False))
+        if type(value) is float or (type(value) is int and abs(value) <= 2**53):
+            part, host_value = owner.add_number(value)
+            self._parts.append(part)
+            return symbols.Symbol(owner, host_value)
+        if _is_sequence(value):
+            self._parts.append(Part(Form.SEQUENCE, type(value), length=len(value)))
+            return _sequence_maker(type(value))([self._stand_in(f"{name}[{i}]", each) for i, each in enumerate(value)])
+        if type(value) is dict:
+            self._parts.append(Part(Form.MAPPING, tuple(value), length=len(value)))
+            return {key: self._stand_in(f"{name}[{key!r}]", each) for key, each in value.items()}
+        if arrays.is_array(value):
+            node = owner.add_array(name, value)
+            self._parts.append(owner.inputs[-1].part)
+            return Placeholder(node, is_shared=True)
+        self._parts.append(Part(Form.SAME, value))
+        self.objects.append(value)
+        return value
+
+    def _assembler(self, result: Any) -> Assembler:
+        if type(result) is Placeholder or arrays.is_array(result):
+            position = len(self.outputs)
+            self.outputs.append(as_array(result)._node())
+            return lambda outputs: outputs[position]
+        if _is_sequence(result):
+            make, items = _sequence_maker(type(result)), [self._assembler(each) for each in result]
+            return lambda outputs: make([each(outputs) for each in items])
+        if type(result) is dict:
+            members = {key: self._assembler(each) for key, each in result.items()}
+            return lambda outputs: {key: each(outputs) for key, each in members.items()}
+        if not isinstance(result, (type(None), int, float, str, np.generic)):
+            raise QuadrantsTypeError(
+                f"a fused function returns arrays and numbers, or tuples, lists and dicts of them, not {type(result).__name__}"
+            )
+        fixed = symbols.plain(result)
+        return lambda outputs: fixed
+
+    def plan(self, fused: _core.Fused, guards: list[Guard]) -> _core.FusedPlan:
+        """It takes the arguments, and then the captured arrays."""
+        graph, captured = self.recording.graph, self.recording.captured
+        made = [
+            arrays.output_like(self.recording.inputs, BY_CODE[graph.type_of(node)], len(graph.shape_of(node)))
+            for node in self.outputs
+        ]
+        parts = [*self._parts, *(each.part for each in captured), *(part for _, part in made)]
+        count = len(self._args) + len(self._kwargs) + len(captured)
+        borrowed = (parts, count, tuple(self._kwargs) or None, guards, tuple(each for each, _ in made), self._assemble)
+        plan = _core.FusedPlan(fused, *borrowed)
+        vars(plan)["borrowed"] = borrowed
+        return plan
+
+    def values(self) -> tuple[tuple[Any, ...], tuple[str, ...] | None]:
+        """Return what `FusedPlan.call` takes."""
+        captured = (each.value for each in self.recording.captured)
+        return (*self._args, *self._kwargs.values(), *captured), tuple(self._kwargs) or None

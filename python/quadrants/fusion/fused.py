@@ -1,0 +1,118 @@
+"""`@qd.fuse`. A warm call stays in native code; this is what happens when no plan fits."""
+
+from __future__ import annotations
+
+import functools
+import sys
+import types
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+from quadrants import _core
+from quadrants.fusion import captures, recording
+from quadrants.fusion.calls import Call
+from quadrants.lang import state
+from quadrants.lang.exception import QuadrantsTypeError
+
+# Of one function. Past this, the one that has been unused for longest is dropped.
+MAX_PLANS = 256
+# A user's function with this many compiled graphs probably has a value in them that keeps changing.
+MANY_GRAPHS = 32
+
+
+class Fused:
+    __call__ = _core.call_fused
+
+    def __init__(self, function: Callable[..., Any], is_operation: bool = False) -> None:
+        functools.update_wrapper(self, function, updated=())
+        self._function = function
+        self._name = getattr(function, "__name__", type(function).__name__)
+        self._is_operation = is_operation  # one of qd.ops
+        self._plans: list[_core.FusedPlan] = []
+        self._compiled: dict[bytes, list[_core.Fused]] = {}  # by the key of the recorded graph
+        self._warned = is_operation
+
+    def __repr__(self) -> str:
+        return f"<fused function {self._name}>"
+
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        return self if instance is None or self._is_operation else types.MethodType(self, instance)
+
+    def __reduce__(self) -> Any:
+        """A decorated function is pickled by name, as a Python function is."""
+        name = getattr(self, "__qualname__", "")
+        module = sys.modules.get(self.__module__)
+        found = functools.reduce(lambda owner, part: getattr(owner, part, None), name.split("."), module)
+        return name if found is self else (Fused, (self._function,))
+
+    def explain(self, /, *args: Any, **kwargs: Any) -> str:
+        """Return the optimised graph for these arguments, and the reason for each FP8 rewrite that did not fire."""
+        call = Call(state.require_program(), args, kwargs)
+        call.record(self._function)
+        return self._lower(call).explanation
+
+    def _call_slowly(self, /, *args: Any, **kwargs: Any) -> Any:
+        if recording.thread.recording is not None:
+            return self._function(*args, **kwargs)
+        call = Call(state.require_program(), args, kwargs)
+        earlier: list[list[captures.Guard] | None] = []
+        call.record(self._function, lambda: earlier.append(self._guards(call)))
+        # A function that rebinds what it reads, such as a step count, has to run for each call.
+        is_steady = earlier[0] is not None and not any(guard.was_rebound() for guard in earlier[0])
+        guards = self._guards(call) if is_steady and not call.recording.captured else None
+        values = call.values()
+        key = call.recording.graph.key(call.outputs)
+        for fused in self._compiled.get(key, ()):
+            # Lowering has added guards, on strides for one.
+            if (result := (plan := call.plan(fused, guards or [])).call(*values)) is not NotImplemented:
+                break
+        else:
+            fused = self._lower(call)
+            result = (plan := call.plan(fused, guards or [])).call(*values)
+            if result is NotImplemented:
+                raise ValueError(f"an argument of {self._name} changed while that was being recorded")
+        self._remember(call.recording.program, key, fused, None if guards is None else plan)
+        return result
+
+    def _guards(self, call: Call) -> list[captures.Guard] | None:
+        return captures.guards_for(call.objects if self._is_operation else [self._function, *call.objects])
+
+    def _lower(self, call: Call) -> _core.Fused:
+        program, graph = call.recording.program, call.recording.graph
+        return _core.with_enough_stack(
+            lambda: _core.Fused(program.runtime, graph, call.outputs, self._name, program.config.fast_math)
+        )
+
+    def _remember(self, program: state.Program, key: bytes, fused: _core.Fused, plan: _core.FusedPlan | None) -> None:
+        with state.lock:
+            if program is not state.program:
+                return
+            program.resources.add(self)
+            self._compiled[key] = [fused, *(each for each in self._compiled.pop(key, ()) if each is not fused)]
+            if len(self._compiled) > MAX_PLANS:
+                del self._compiled[next(iter(self._compiled))]
+            if plan is not None:
+                self._plans = [plan, *(each for each in self._plans[: MAX_PLANS - 1] if each.is_current())]
+        if len(self._compiled) >= MANY_GRAPHS and not self._warned:
+            self._warned = True
+            message = (
+                f"{self._name} has been compiled {MANY_GRAPHS} times; pass a number that changes as an argument, and "
+                "use it only in arithmetic"
+            )
+            warnings.warn(message, RuntimeWarning, stacklevel=3)
+
+    def _release(self) -> None:
+        self._plans, self._compiled = [], {}
+
+
+def fuse(function: Callable[..., Any]) -> Fused:
+    """Make a function of whole arrays, written with operators and `qd.ops`, run as a few fused kernels."""
+    if not callable(function):
+        raise QuadrantsTypeError(f"qd.fuse takes a callable, not {type(function).__name__}")
+    return Fused(function)
+
+
+def operation(function: Callable[..., Any]) -> Any:
+    """Make one of `qd.ops`, which runs at once unless a fused function is being recorded."""
+    return Fused(function, is_operation=True)
