@@ -52,7 +52,7 @@ class FusedPlan {
     }
     for (const py::handle guard : guards) {
       const auto member = [&](const char* name) {
-        return guard.attr(name).is(guard.attr("ABSENT")) ? nullptr : guard.attr(name).ptr();
+        return guard.attr(name).is(guard.attr("absent")) ? nullptr : guard.attr(name).ptr();
       };
       guards_.push_back({member("holder"), member("key"), member("expected")});
     }

@@ -78,7 +78,7 @@ class Input(NamedTuple):
         if isinstance(value, StructField):
             raise QuadrantsTypeError(f"{name} is a field of structs; pass one of its members")
         if isinstance(value, (Container, Tensor)):
-            helper = _storage_of_tensor if isinstance(value, Tensor) else _storage_of
+            helper: Any = _storage_of_tensor if isinstance(value, Tensor) else _storage_of
             storage = helper(value)
             part = Part(Form.OWN, type(value), helper, value.dtype.code, len(storage.strides), storage.on_host)
             return Input(name, value, part, _device_name(_core.dlpack_device(storage)))

@@ -96,7 +96,7 @@ class Call:
             return lambda outputs: {key: each(outputs) for key, each in members.items()}
         if not isinstance(result, (type(None), int, float, str, np.generic)):
             raise QuadrantsTypeError(
-                f"a fused function returns arrays and numbers, or tuples, lists and dicts of them, not {type(result).__name__}"
+                f"a fused function returns arrays, also in tuples, lists and dicts, but not {type(result).__name__}"
             )
         fixed = symbols.plain(result)
         return lambda outputs: fixed

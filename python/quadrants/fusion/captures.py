@@ -35,7 +35,10 @@ class Guard(NamedTuple):
     key: Any
     expected: Any
 
-    ABSENT = _ABSENT  # type: ignore[misc]
+    @property
+    def absent(self) -> object:
+        """What stands for a missing key or value."""
+        return _ABSENT
 
     def was_rebound(self) -> bool:
         if isinstance(self.holder, types.CellType):

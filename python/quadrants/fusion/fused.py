@@ -42,7 +42,7 @@ class Fused:
     def __reduce__(self) -> Any:
         """A decorated function is pickled by name, as a Python function is."""
         name = getattr(self, "__qualname__", "")
-        module = sys.modules.get(self.__module__)
+        module: Any = sys.modules.get(self.__module__)
         found = functools.reduce(lambda owner, part: getattr(owner, part, None), name.split("."), module)
         return name if found is self else (Fused, (self._function,))
 

@@ -96,7 +96,7 @@ class Placeholder(Recorded):
     def _update(self, name: str, other: Any) -> Placeholder:
         if self._is_shared:
             raise QuadrantsTypeError(
-                "a fused function cannot change an argument, a view, or an array that has views; write `x = x + y` for `x += y`"
+                "a fused function cannot change an argument, or an array with views; write `x = x + y` for `x += y`"
             )
         result = getattr(quadrants.ops, name)(self, other)
         if is_real(result.dtype) and not is_real(self.dtype):

@@ -48,7 +48,7 @@ class Symbol(Recorded):
         return repr(self._pinned())
 
     def __bool__(self) -> bool:
-        return bool(self != 0)
+        return _binary("ne", self, 0)
 
     def __neg__(self) -> Any:
         return self * -1  # type: ignore[operator]
@@ -84,10 +84,10 @@ def number(owner: Recording, value: int) -> Any:
 
 def host_integer(value: Any, what: str) -> int:
     """Return the host value of an extent, an index or a width. One beyond i64 is as good as the nearest."""
-    if type(value) is Symbol and isinstance(value, int):
+    if type(value) is Symbol and type(value._example) is int:
         value._graph()
-        return value._value  # type: ignore[attr-defined]
-    if isinstance(value, (bool, Recorded)) or not hasattr(value, "__index__") or getattr(value, "ndim", 0):
+        return value._value
+    if isinstance(value, (bool, Recorded)) or not hasattr(value, "__index__") or np.ndim(value) != 0:
         raise QuadrantsTypeError(f"{what} must be an integer, not {value.__class__.__name__}")
     return recording.current().graph.host_constant(max(-(2**62), min(operator.index(value), 2**62)), i64.code)
 

@@ -24,6 +24,9 @@ __all__ = [
 ]
 # fmt: on
 
+# These are far quicker as constants than as arguments.
+_QUICK_EXPONENTS: tuple[Any, ...] = (2, 0.5)
+
 
 def apply(name: str, *operands: Any) -> Any:
     owner = recording.current()
@@ -77,8 +80,7 @@ def remainder(x1: Any, x2: Any, /) -> Any:
 @operation
 def pow(x1: Any, x2: Any, /) -> Any:
     """An integer to a negative power raises."""
-    # These two are far quicker as constants.
-    if type(x2) is Symbol and (x2 == 2 or x2 == 0.5):
+    if type(x2) is Symbol and any(x2 == each for each in _QUICK_EXPONENTS):
         x2 = x2._pinned()
     return _fallible("pow", x1, x2)
 

@@ -31,7 +31,7 @@ def resolved(dtype: Any) -> DataType:
     raise QuadrantsTypeError(f"{dtype!r} is not a type that qd.ops supports")
 
 
-def promoted(name: str, *operands: Any) -> list[Placeholder]:
+def promoted(name: str, *operands: Any) -> list[Any]:
     """Return the operands in their common type."""
     owner = recording.current()
     nodes = [owner.node_of(each) for each in operands]

@@ -142,7 +142,8 @@ def test_repeated_stencils_do_not_grow_exponentially():
     assert passes(check(smooth, numbers(100)), numbers(100)) <= 20
 
 
-PRODUCTS = [((70, 33), (33, 67)), ((1, 300), (300, 19)), ((5,), (5,)), ((9,), (2, 9, 4)), ((3, 9, 20), (20,)), ((2, 1, 5, 7), (3, 7, 2)), ((4, 0), (0, 3)), ((0, 2), (2, 3))]  # fmt: skip
+PRODUCTS = [((70, 33), (33, 67)), ((1, 300), (300, 19)), ((5,), (5,)), ((9,), (2, 9, 4))]
+PRODUCTS += [((3, 9, 20), (20,)), ((2, 1, 5, 7), (3, 7, 2)), ((4, 0), (0, 3)), ((0, 2), (2, 3))]
 
 
 @pytest.mark.parametrize("shapes", PRODUCTS, ids=str)
