@@ -1,0 +1,1 @@
+"""The clocks other than run time: calls, compiles and start-up."""
