@@ -47,6 +47,8 @@ target_link_libraries(qd_core PUBLIC fmt::fmt PRIVATE ZLIB::ZLIB)
 target_link_libraries(qd_codegen PUBLIC qd_core PRIVATE qd_llvm)
 target_link_libraries(qd_runtime PUBLIC qd_core PRIVATE Threads::Threads ${SLEEF_LIBRARY} ${CMAKE_DL_LIBS})
 target_link_libraries(qd_api PUBLIC qd_codegen qd_runtime spdlog::spdlog)
+# The disk cache tells builds of the compiler apart by it.
+target_link_options(qd_api INTERFACE LINKER:--build-id=sha1)
 
 Python_add_library(_core MODULE WITH_SOABI)
 qd_layer(_core python)

@@ -57,9 +57,9 @@ from quadrants.types.scalars import *
 __version__ = _session.VERSION_TRIPLE
 __version_str__ = _version.VERSION
 
-_IMPORTED_ON_USE = ("_lib", "interop", "ops")
+_IMPORTED_ON_USE = ("_lib", "cache", "interop", "ops")
 # Importing a module of this package also binds its name here.
-_PRIVATE_MODULES = ("decompositions", "fusion", "lang", "sampling", "storage", "tracer")
+_PRIVATE_MODULES = ("decompositions", "fastcache", "fusion", "lang", "sampling", "storage", "tracer")
 
 vars(_lang)["kernel"] = kernel  # the decorator, and not the module that holds it
 globals()["__all__"] = [name for name in globals() if not name.startswith("_") and name not in _PRIVATE_MODULES]

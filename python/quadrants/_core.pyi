@@ -40,11 +40,51 @@ class Gpu:
     @property
     def shared_bytes_per_block(self) -> int: ...
 
+class Cache:
+    def __init__(self, folder: bytes, max_bytes: int, /) -> None: ...
+    def load(self, key: bytes, /) -> bytes | None: ...
+    def store(self, key: bytes, value: bytes, /) -> bool: ...
+    def size(self) -> int: ...
+    def clear(self) -> int: ...
+
+def default_cache_folder() -> bytes: ...
+def digest(data: bytes, /) -> str: ...
+def uses_cache(runtime: Runtime, /) -> bool: ...
+def cache_of(runtime: Runtime, /) -> Cache: ...
+
+class Location:
+    file: str
+    line: int
+    text: str
+
+class Finding:
+    kind: str
+    where: Location
+    subject: str
+    reason: str
+    only_at_edges: bool
+    count: int
+
+class Loop:
+    kind: str
+    where: Location
+    depth: int
+    lanes: int
+    reason: str
+    findings: list[Finding]
+
+class Explanation:
+    target: str
+    loops: list[Loop]
+    stages: list[tuple[str, float]]
+
 class CompileOptions:
     target: str
     lanes: int
     gpu_block_size: int
     gpu_traps: bool
+    threads: int
+    cache: Cache
     verify: bool
     dumped_stages: list[str]
     gpu_dump_folder: str
@@ -96,7 +136,13 @@ class ArrayLibrary:
 class Operator:
     def __init__(self, name: str, /) -> None: ...
 
-class Kernel: ...
+class Launchable: ...
+
+class Kernel(Launchable):
+    def __init__(self, runtime: Runtime, traced: bytes, fast_math: bool, /) -> None: ...
+    def to_bytes(self) -> bytes: ...
+    @property
+    def came_from_cache(self) -> bool: ...
 
 class _Handle:
     @property
@@ -205,7 +251,7 @@ class Test(enum.Enum):
 class Plan:
     def __init__(
         self,
-        kernel: Kernel,
+        kernel: Launchable,
         steps: list[Any],
         fields: Sequence[Storage | None],
         convert_results: Callable[[list[Any]], Any] | None,
@@ -215,6 +261,7 @@ class Plan:
     @property
     def is_retired(self) -> bool: ...
     def compile(self, arguments: tuple[Any, ...], target: str, /) -> tuple[str, str, str, bytes]: ...
+    def explain(self, arguments: tuple[Any, ...], /) -> Explanation: ...
     def mismatch(self, arguments: tuple[Any, ...], /) -> int: ...
 
 class Launcher:

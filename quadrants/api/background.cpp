@@ -17,10 +17,10 @@ constexpr auto kPollInterval = std::chrono::milliseconds(20);
 
 struct Job {
   ForkDelay delay;
-  std::packaged_task<Compiled()> task;
+  std::packaged_task<void()> task;
 };
 
-// There are as many threads as there have been compilations at once. They stay, to keep their LLVM target machines.
+// There are as many threads as there have been jobs at once. They stay, to keep their LLVM target machines.
 struct Shared {
   std::mutex mutex;
   std::condition_variable changed;
@@ -60,6 +60,26 @@ struct IdleAfterwards {
   }
 };
 
+// The task holds an IdleAfterwards. Returns false if there is no thread for it.
+bool start(std::packaged_task<void()> task) {
+  auto job = std::make_unique<Job>();
+  job->task = std::move(task);
+  const std::scoped_lock lock(shared->mutex);
+  if (shared->idle_threads > 0) {
+    --shared->idle_threads;
+  } else if (!runtime::start_thread("qd compiler", kStackBytes, serve)) {
+    return false;
+  }
+  shared->jobs.push_back(std::move(job));
+  shared->changed.notify_all();
+  return true;
+}
+
+int available_processors() {
+  cpu_set_t allowed;
+  return sched_getaffinity(0, sizeof(allowed), &allowed) == 0 ? CPU_COUNT(&allowed) : 1;
+}
+
 }  // namespace
 
 ForkDelay::ForkDelay() {
@@ -73,25 +93,38 @@ ForkDelay::~ForkDelay() {
 }
 
 Compilation compile_in_background(ir::Function function, CompileOptions options, bool with_listing) {
-  auto job = std::make_unique<Job>();
-  job->task = std::packaged_task<Compiled()>(
+  std::packaged_task<Compiled()> task(
       [function = std::move(function), options = std::move(options), with_listing]() mutable {
         const IdleAfterwards idle;
-        Compiled made{std::move(function)};
-        made.artifact = compile(made.function, options, with_listing ? &made.listing : nullptr);
-        return made;
+        return compile_or_load(std::move(function), options, with_listing);
       });
-  Compilation compilation = job->task.get_future();
-
-  const std::scoped_lock lock(shared->mutex);
-  if (shared->idle_threads > 0) {
-    --shared->idle_threads;
-  } else if (!runtime::start_thread("qd compiler", kStackBytes, serve)) {
+  Compilation compilation = task.get_future();
+  if (!start(std::packaged_task<void()>(std::move(task))))
     throw RuntimeError("cannot start a thread to compile in; the process is out of memory or threads");
-  }
-  shared->jobs.push_back(std::move(job));
-  shared->changed.notify_all();
   return compilation;
+}
+
+void run_in_parallel(int threads, size_t count, const std::function<void(size_t)>& run) {
+  std::atomic<size_t> next = 0;
+  const auto work = [&] {
+    for (size_t i = next++; i < count; i = next++) run(i);
+  };
+  std::vector<std::future<void>> shares;
+  const size_t wanted = std::min<size_t>(count, threads > 0 ? threads : available_processors());
+  while (shares.size() + 1 < wanted) {
+    std::packaged_task<void()> task([&] {
+      const IdleAfterwards idle;
+      work();
+    });
+    std::future<void> share = task.get_future();
+    if (!start(std::move(task))) break;
+    shares.push_back(std::move(share));
+  }
+  std::packaged_task<void()> own(work);
+  shares.push_back(own.get_future());
+  own();
+  for (const std::future<void>& share : shares) share.wait();
+  for (std::future<void>& share : shares) share.get();
 }
 
 void wait_for(const Compilation& compilation, runtime::Host& host) {

@@ -5,7 +5,7 @@
 #include <functional>
 #include <future>
 
-#include "quadrants/api/compiler.h"
+#include "quadrants/api/cached_compile.h"
 #include "quadrants/runtime/device.h"
 
 namespace qd {
@@ -20,16 +20,14 @@ class ForkDelay {
   ~ForkDelay();
 };
 
-struct Compiled {
-  ir::Function function;  // after the passes
-  Artifact artifact;
-  Listing listing;
-};
-
 using Compilation = std::shared_future<Compiled>;
 
 // A fork waits for it to finish.
 Compilation compile_in_background(ir::Function function, CompileOptions options, bool with_listing);
+
+// Calls `run` with each number below `count`, here and on other compiler threads, and rethrows the first exception.
+// With 0 `threads`, it takes one for each processor.
+void run_in_parallel(int threads, size_t count, const std::function<void(size_t)>& run);
 
 // Throws Interrupted if `host` asks to stop first. The compilation then goes on.
 void wait_for(const Compilation& compilation, runtime::Host& host);

@@ -7,6 +7,7 @@
 #include <chrono>
 #include <fstream>
 
+#include "quadrants/api/background.h"
 #include "quadrants/api/log.h"
 #include "quadrants/codegen/cpu/compile.h"
 #include "quadrants/codegen/gpu/compile.h"
@@ -48,7 +49,7 @@ Artifact generate_for_gpu(const ir::Function& function, codegen::GpuOptions opti
 
 }  // namespace
 
-Artifact compile(ir::Function& function, const CompileOptions& options, Listing* listing) {
+Artifact compile(ir::Function& function, const CompileOptions& options, Listing* listing, Explanation* explanation) {
   const CpuLevel* level = cpu_level_named(options.target);
   const GpuTarget* gpu = gpu_target_named(options.target);
   if (!level && !gpu) unknown_target(options.target);
@@ -65,6 +66,7 @@ Artifact compile(ir::Function& function, const CompileOptions& options, Listing*
   };
   const auto observe = [&](std::string_view pass, const ir::Function& after, double seconds) {
     logger().debug("{}: {} took {:.3f} ms and left {} nodes", after.name, pass, seconds * 1e3, after.nodes.size());
+    if (explanation && pass != "trace") explanation->stages.push_back({std::string(pass), seconds});
     if (dumps(pass)) dump(pass, ir::to_text(after));
   };
   ir::run_pipeline(function,
@@ -73,13 +75,23 @@ Artifact compile(ir::Function& function, const CompileOptions& options, Listing*
 
   codegen::CommonOptions common{.fast_math = options.fast_math, .verify = options.verify};
   if (listing || dumps("llvm") || dumps("asm")) common.dump = dump;
-  const auto start = std::chrono::steady_clock::now();
+  std::vector<codegen::Remark> remarks;
+  if (explanation) common.remarks = &remarks;
+  common.for_each = [&](size_t count, const auto& run) { run_in_parallel(options.threads, count, run); };
+  common.end_stage = [&, start = std::chrono::steady_clock::now()](std::string_view stage) mutable {
+    const auto now = std::chrono::steady_clock::now();
+    const std::chrono::duration<double> elapsed = now - std::exchange(start, now);
+    logger().debug("{}: {} took {:.3f} ms", function.name, stage, elapsed.count() * 1e3);
+    if (explanation) explanation->stages.push_back({std::string(stage), elapsed.count()});
+  };
   Artifact artifact = gpu ? generate_for_gpu(function, {*gpu, options.gpu_block_size, options.gpu_traps, common},
                                              options.gpu_dump_folder, traced)
                           : codegen::compile_for_cpu(function, {*level, options.lanes, options.in_order, common});
-  const std::chrono::duration<double, std::milli> elapsed = std::chrono::steady_clock::now() - start;
-  logger().debug("{}: code generation took {:.3f} ms and made {} bytes", function.name, elapsed.count(),
-                 artifact.image.bytes.size());
+  logger().debug("{}: code generation made {} bytes", function.name, artifact.image.bytes.size());
+  if (explanation) {
+    explanation->target = options.target;
+    explanation->loops = explain_loops(function, remarks, gpu != nullptr);
+  }
   return artifact;
 }
 

@@ -4,6 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "quadrants/api/cache_options.h"
+#include "quadrants/api/explanation.h"
 #include "quadrants/core/artifact/artifact.h"
 #include "quadrants/core/ir/function.h"
 
@@ -17,7 +19,11 @@ struct CompileOptions {
   int gpu_block_size = 128;
   bool gpu_traps = false;
 
+  int threads = 0;  // that one compile may use; 0 is one for each processor
+  CacheOptions cache;
+
   bool verify = false;
+  bool explains = false;
   std::vector<std::string> dumped_stages;  // pass names, "trace", "llvm", "asm" or "all"
   // If set, each GPU compile leaves its IR, its final module and its image there, named by the image's SHA-256.
   std::filesystem::path gpu_dump_folder;
@@ -32,6 +38,7 @@ struct Listing {
 
 // Compiles a traced function, which it leaves in its final form. The artifact's signature and layouts are left to the
 // caller. Throws a RuntimeError for an unknown target.
-Artifact compile(ir::Function& function, const CompileOptions& options, Listing* listing = nullptr);
+Artifact compile(ir::Function& function, const CompileOptions& options, Listing* listing = nullptr,
+                 Explanation* explanation = nullptr);
 
 }  // namespace qd

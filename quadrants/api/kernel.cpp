@@ -13,10 +13,7 @@ Kernel::Kernel(std::shared_ptr<Runtime> runtime, ir::Function traced, bool fast_
   options_.fast_math = fast_math;
 }
 
-Compilation Kernel::start_compiling(const std::string& target, std::span<const Layout> layouts,
-                                    bool with_listing) const {
-  CompileOptions options = options_;
-  options.target = target;
+Compilation Kernel::start_compiling(CompileOptions options, std::span<const Layout> layouts, bool with_listing) const {
   ir::Function function = traced_;
   ir::assume_layouts(function, layouts);
   return compile_in_background(std::move(function), std::move(options), with_listing);
@@ -32,10 +29,21 @@ Artifact Kernel::artifact_of(const Compiled& compiled, std::span<const Layout> l
 Artifact Kernel::compile_for(const std::string& target, std::span<const ArrayView> arrays, Listing* listing,
                              runtime::Host* host) const {
   const std::vector<Layout> layouts = layouts_of(arrays, gpu_target_named(target) != nullptr);
-  const Compilation compilation = start_compiling(target, layouts, listing != nullptr);
+  CompileOptions options = options_;
+  options.target = target;
+  const Compilation compilation = start_compiling(std::move(options), layouts, listing != nullptr);
   if (host) wait_for(compilation, *host);
   if (listing) *listing = compilation.get().listing;
   return artifact_of(compilation.get(), layouts);
+}
+
+Explanation Kernel::explain(std::span<const ArrayView> arrays, runtime::Host& host) const {
+  CompileOptions options = options_;
+  options.explains = true;
+  const Compilation compilation =
+      start_compiling(std::move(options), layouts_of(arrays, !runtime().device().is_host), false);
+  wait_for(compilation, host);
+  return compilation.get().explanation;
 }
 
 // Returns no compilation if another thread has published the variant meanwhile.
@@ -46,7 +54,7 @@ Compilation Kernel::join_or_start(std::span<const Layout> layouts) {
   for (const Pending& each : pending_) {
     if (std::ranges::equal(each.layouts, layouts)) return each.compilation;
   }
-  pending_.push_back({{layouts.begin(), layouts.end()}, start_compiling(options_.target, layouts, false)});
+  pending_.push_back({{layouts.begin(), layouts.end()}, start_compiling(options_, layouts, false)});
   return pending_.back().compilation;
 }
 
@@ -71,10 +79,11 @@ const Kernel::Variant& Kernel::add_variant(std::span<const Layout> layouts, runt
   }
   publish(layouts, executable);
   const Variant& variant = *find(layouts);
+  const Compiled& compiled = compilation.get();
+  came_from_cache_ = compiled.is_from_cache;
   if (!executable && !variant.older) {
-    const ir::Function& function = compilation.get().function;
-    for (const ir::Warning& warning : function.warnings)
-      host.warn(warning.message, function.locations[warning.location]);
+    for (const ir::Warning& warning : compiled.warnings)
+      host.warn(warning.message, compiled.artifact.locations[warning.location]);
   }
   return variant;
 }

@@ -35,12 +35,23 @@ const Launchable::Variant& Launchable::remember(std::span<const Layout> layouts,
   return *variants_.back();
 }
 
+const Launchable::Variant* Launchable::bind(std::span<uint64_t> slots, std::span<const ArrayView> arrays,
+                                            std::span<Layout> layouts) const {
+  arrays_.bind(arrays, slots, layouts);
+  if (!runtime_->device().is_host) runtime::ArrayBinder::note_alignment(arrays, layouts);
+  return find(layouts);
+}
+
+const runtime::Executable* Launchable::prepare(std::span<uint64_t> slots, std::span<const ArrayView> arrays) const {
+  const std::span layouts(static_cast<Layout*>(alloca(arrays.size() * sizeof(Layout))), arrays.size());
+  const Variant* variant = bind(slots, arrays, layouts);
+  return variant ? variant->executable.get() : nullptr;
+}
+
 const runtime::Executable& Launchable::bind(std::span<uint64_t> slots, std::span<const ArrayView> arrays,
                                             runtime::Host& host) {
   const std::span layouts(static_cast<Layout*>(alloca(arrays.size() * sizeof(Layout))), arrays.size());
-  arrays_.bind(arrays, slots, layouts);
-  if (!runtime_->device().is_host) runtime::ArrayBinder::note_alignment(arrays, layouts);
-  const Variant* variant = find(layouts);
+  const Variant* variant = bind(slots, arrays, layouts);
   return *(variant ? *variant : add_variant(layouts, host)).executable;
 }
 

@@ -27,6 +27,10 @@ class Launchable {
   void launch_fetched(std::span<runtime::Device* const> homes, std::span<uint64_t> slots,
                       std::span<const ArrayView> arrays, std::span<uint64_t> results, runtime::Host& host);
 
+  // Puts arrays that are all on the device in `slots`, and returns the code for them, or null if there is none yet. The
+  // caller may launch that, any number of times.
+  const runtime::Executable* prepare(std::span<uint64_t> slots, std::span<const ArrayView> arrays) const;
+
   // What a launch on the CPU, or on a GPU, would see of these arrays.
   std::vector<Layout> layouts_of(std::span<const ArrayView> arrays, bool on_gpu) const;
 
@@ -45,6 +49,7 @@ class Launchable {
   virtual const Variant& add_variant(std::span<const Layout> layouts, runtime::Host& host) = 0;
 
  private:
+  const Variant* bind(std::span<uint64_t> slots, std::span<const ArrayView> arrays, std::span<Layout> layouts) const;
   const runtime::Executable& bind(std::span<uint64_t> slots, std::span<const ArrayView> arrays, runtime::Host& host);
   void launch_staged(std::span<uint64_t> slots, std::span<const ArrayView> arrays, std::span<uint64_t> results,
                      runtime::Host& host);

@@ -10,6 +10,7 @@ namespace qd::python {
 namespace py = pybind11;
 
 void bind_devices(py::module_& module);
+void bind_kernels(py::module_& module);
 void bind_builder(py::module_& module);
 void bind_exchange(py::module_& module);
 void bind_plan(py::module_& module);

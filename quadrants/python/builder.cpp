@@ -281,7 +281,6 @@ void bind_control_flow(py::class_<Builder>& builder) {
 
 void bind_builder(py::module_& module) {
   py::class_<Operator>(module, "Operator").def(py::init([](std::string_view name) { return operator_named(name); }));
-  py::class_<Kernel, std::shared_ptr<Kernel>>(module, "Kernel");  // NOLINT(bugprone-unused-raii)
   bind_handle<Tensor>(module, "Tensor", [](const Tensor& tensor) { return tensor.type(); });
   bind_handle<Place>(module, "Place", [](const Place& place) { return place.type; });
 

@@ -37,6 +37,8 @@ void bind_runtime(py::module_& module) {
       .def_readwrite("lanes", &CompileOptions::lanes)
       .def_readwrite("gpu_block_size", &CompileOptions::gpu_block_size)
       .def_readwrite("gpu_traps", &CompileOptions::gpu_traps)
+      .def_readwrite("threads", &CompileOptions::threads)
+      .def_readwrite("cache", &CompileOptions::cache)
       .def_readwrite("verify", &CompileOptions::verify)
       .def_readwrite("dumped_stages", &CompileOptions::dumped_stages)
       .def_readwrite("gpu_dump_folder", &CompileOptions::gpu_dump_folder);

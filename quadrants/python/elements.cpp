@@ -16,9 +16,7 @@ constexpr size_t kMaxComponents = 64;
 using Index = std::array<int64_t, kMaxRank>;
 
 // None of these objects refers back to the container, so the collector need not know them.
-struct Attachment {
-  py::object owner;  // of the storage
-  const Storage* storage = nullptr;
+struct Attachment : Attached {
   py::object view_element;  // makes a vector or matrix from zero-based indices
   py::object thread;        // its `trace` is None outside kernels
   Index origin{};
@@ -27,6 +25,9 @@ struct Attachment {
 struct Elements {
   PyObject_HEAD Attachment attached;
 };
+
+PyTypeObject* elements_type = nullptr;
+uint64_t last_serial = 0;
 
 Attachment& attachment_of(PyObject* object) { return reinterpret_cast<Elements*>(object)->attached; }
 
@@ -131,7 +132,7 @@ PyObject* attach(PyObject* object, PyObject* args) {
   try {
     const auto [owner, origin, view_element, thread] =
         py::handle(args).cast<std::tuple<py::object, std::vector<int64_t>, py::object, py::object>>();
-    Attachment made{owner, &owner.cast<const Storage&>(), view_element, thread};
+    Attachment made{{++last_serial, owner, &owner.cast<const Storage&>()}, view_element, thread};
     if (origin.size() > kMaxRank || origin.size() != rank_of(*made.storage))
       throw py::value_error("the origin needs one index for each axis");
     std::ranges::copy(origin, made.origin.begin());
@@ -163,6 +164,8 @@ void destroy(PyObject* object) {
 
 }  // namespace
 
+bool is_container_type(PyTypeObject* type) { return PyType_IsSubtype(type, elements_type) != 0; }
+
 void bind_elements(py::module_& module) {
   static PyMethodDef methods[] = {
       {"_attach", attach, METH_VARARGS, nullptr}, {"_detach", detach, METH_NOARGS, nullptr}, {}};
@@ -174,6 +177,7 @@ void bind_elements(py::module_& module) {
                           slots};
   PyObject* type = PyType_FromSpec(&spec);
   if (!type) throw py::error_already_set();
+  elements_type = reinterpret_cast<PyTypeObject*>(type);
   module.attr("Elements") = py::reinterpret_steal<py::object>(type);
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "quadrants/api/kernel.h"
+#include "quadrants/api/launchable.h"
 #include "quadrants/python/array_library.h"
 
 namespace qd::python {
@@ -26,7 +26,7 @@ class ForeignArrays {
   bool empty() const { return count_ == 0; }
   // Whether `array` can be passed, and is of this type and rank. The caller keeps it alive.
   bool bind(const ArrayLibrary& library, PyObject* array, Type type, int rank, size_t parameter, ArrayView& view);
-  // Stands in for Kernel::launch.
+  // Stands in for Launchable::launch.
   void launch(Launchable& kernel, std::span<uint64_t> slots, std::span<const ArrayView> arrays,
               std::span<uint64_t> results) const;
   // Where the array that was bound last is.

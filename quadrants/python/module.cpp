@@ -62,6 +62,7 @@ PYBIND11_MODULE(_core, module) {
   });
 
   bind_devices(module);
+  bind_kernels(module);
   bind_builder(module);
   bind_exchange(module);
   bind_plan(module);

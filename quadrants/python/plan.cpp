@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "quadrants/core/artifact/abi.h"
+#include "quadrants/python/elements.h"
 #include "quadrants/python/foreign_arrays.h"
 #include "quadrants/python/python_host.h"
 #include "quadrants/python/values.h"
@@ -15,27 +17,67 @@
 
 namespace qd::python {
 
+constexpr uint64_t kNoSerial = ~uint64_t{0};
+
 // One walk through the steps. It holds what it has fetched until the launch is over.
 class Plan::Binding {
  public:
   Binding(const Plan& plan, std::span<PyObject*> objects, std::span<uint64_t> slots, std::span<ArrayView> arrays,
           ForeignArrays& foreign)
-      : slots(slots), arrays(arrays), foreign(foreign), steps_(plan.steps_), objects_(objects) {
-    std::ranges::copy(plan.fixed_arrays_, arrays.begin());
+      : slots(slots), arrays(arrays), foreign(foreign), plan_(plan), objects_(objects), changes_(plan.recent_.changes) {
+    std::ranges::fill(objects_, nullptr);
+    std::ranges::copy(plan.recent_.slots, slots.begin());
   }
   Binding(const Binding&) = delete;
   Binding& operator=(const Binding&) = delete;
   ~Binding() {
-    for (PyObject* object : objects_.first(fetched_)) Py_XDECREF(object);
+    for (PyObject* object : objects_) Py_XDECREF(object);
   }
 
   int64_t first_failure(PyObject* const* arguments, bool fresh) {
-    for (const Step& step : steps_) {
-      PyObject* object = objects_[fetched_++] = fetch(step, arguments);
-      const bool passes_value = step.test >= Test::Scalars;
-      if ((passes_value || !fresh) && !(object ? holds(step, object) : step.test == Test::Absent)) return fetched_ - 1;
+    const std::span fetches(plan_.fetches_);
+    for (size_t i = 0; i < fetches.size(); ++i) {
+      Fetch& how = fetches[i];
+      PyObject* object = objects_[i] = fetch(how, plan_.steps_[i], arguments);
+      if (how.is_ndarray && object && reinterpret_cast<PyObject*>(Py_TYPE(object)) == how.expected) {
+        if (const Attached& attached = attached_to(object); attached.serial == how.serial) {
+          objects_[++i] = Py_NewRef(attached.owner.ptr());
+          continue;
+        }
+      }
+      const bool passes_value = how.test >= Test::Scalars || how.is_ndarray;
+      if ((passes_value || !fresh) && !(object ? holds(plan_.steps_[i], object) : how.test == Test::Absent))
+        return static_cast<int64_t>(i);
     }
     return -1;
+  }
+
+  // A guard can run Python code, and with it another launch.
+  bool is_like_recent() const { return !differs_ && changes_ == plan_.recent_.changes; }
+
+  // Fills in the views that the walk had no need for.
+  void complete_arrays() const {
+    for (size_t i = 0; i < arrays.size(); ++i) {
+      if (plan_.fixed_arrays_[i].extents || plan_.fixed_arrays_[i].data) arrays[i] = plan_.fixed_arrays_[i];
+    }
+    for (size_t i = 0; i < plan_.steps_.size(); ++i) {
+      if (!plan_.fetches_[i].is_ndarray) continue;
+      const Attached& attached = attached_to(objects_[i]);
+      const bool is_attached = attached.owner.ptr() == objects_[i + 1];
+      arrays[plan_.steps_[i + 1].number] = (is_attached ? attached.storage : storage_in(objects_[i + 1]))->view();
+    }
+  }
+
+  void become_recent(const runtime::Executable& executable) const {
+    Recent& recent = plan_.recent_;
+    recent.slots.assign(slots.begin(), slots.end());
+    recent.executable = &executable;
+    ++recent.changes;
+    for (size_t i = 0; i < plan_.steps_.size(); ++i) {
+      if (!plan_.fetches_[i].is_ndarray) continue;
+      const Attached& attached = attached_to(objects_[i]);
+      plan_.fetches_[i].serial = attached.owner.ptr() == objects_[i + 1] ? attached.serial : kNoSerial;
+    }
   }
 
   const std::span<uint64_t> slots;
@@ -44,10 +86,20 @@ class Plan::Binding {
 
  private:
   // A new reference, or null.
-  PyObject* fetch(const Step& step, PyObject* const* arguments) const {
+  PyObject* fetch(Fetch& how, const Step& step, PyObject* const* arguments) const {
+    if (how.source == Source::Argument) return Py_NewRef(arguments[how.parent]);
+    if (how.source != Source::Attribute) return fetch_other(step);
+    PyObject* parent = objects_[how.parent];
+    if (!parent) return nullptr;
+    if (how.test == Test::OwnArray && plan_.fetches_[how.parent].is_ndarray &&
+        reinterpret_cast<PyObject*>(Py_TYPE(parent)) == plan_.fetches_[how.parent].expected) {
+      if (PyObject* owner = attached_to(parent).owner.ptr()) return Py_NewRef(owner);
+    }
+    return how.attribute.get(parent, objects_[how.dictionary]);
+  }
+
+  PyObject* fetch_other(const Step& step) const {
     switch (step.source) {
-      case Source::Argument:
-        return Py_NewRef(arguments[step.parent]);
       case Source::Global:
         return Py_XNewRef(PyDict_GetItemWithError(step.holder, step.key));
       case Source::Cell:
@@ -59,29 +111,46 @@ class Plan::Binding {
     }
     PyObject* parent = objects_[step.parent];
     if (!parent || step.source == Source::Again) return Py_XNewRef(parent);
-    PyObject* object =
-        step.source == Source::Item ? PyObject_GetItem(parent, step.key) : PyObject_GetAttr(parent, step.key);
+    PyObject* object = PyObject_GetItem(parent, step.key);
     // The trace will meet the error again, and can say where.
     if (!object) PyErr_Clear();
     return object;
   }
 
-  bool bind_own_array(const Step& step, py::handle object) const {
+  static const Storage* storage_in(py::handle object) {
     // A plain cast would look the type up on every call.
     static const auto* const type = py::detail::get_type_info(typeid(Storage));
     py::detail::type_caster_generic caster(type);
-    if (object.is_none() || !caster.load(object, false)) return false;
-    const Storage& storage = *static_cast<const Storage*>(caster.value);
-    arrays[step.number] = storage.view();
-    return storage.type == step.type && std::ssize(storage.extents) == step.rank &&
-           storage.element_rank == step.shape.size();
+    return !object.is_none() && caster.load(object, false) ? static_cast<const Storage*>(caster.value) : nullptr;
+  }
+
+  bool bind_own_array(const Step& step, py::handle object) {
+    const Storage* storage = storage_in(object);
+    if (!storage) return false;
+    differs_ = true;
+    arrays[step.number] = storage->view();
+    return storage->type == step.type && std::ssize(storage->extents) == step.rank &&
+           storage->element_rank == step.shape.size();
+  }
+
+  bool bind_numpy_array(const Step& step, PyObject* object) {
+    ArrayView& view = arrays[step.number];
+    if (!view_numpy_array(object, step.type, step.rank, view)) return false;
+    const Signature::Array& parameter = plan_.kernel_->signature().arrays[step.number];
+    uint64_t difference = slots[parameter.slot] ^ reinterpret_cast<uint64_t>(view.data);
+    for (int axis = 0; axis < step.rank; ++axis) {
+      difference |= slots[abi::extent_slot(parameter.slot, axis)] ^ view.extents[axis];
+      difference |= slots[abi::stride_slot(parameter.slot, step.rank, axis)] ^ view.strides[axis];
+    }
+    differs_ |= difference != 0 || (parameter.written && !view.writable);
+    return true;
   }
 
   bool elements_match(const Step& step) const {
     return std::ranges::equal(step.shape, std::span(arrays[step.number].extents, step.rank).last(step.shape.size()));
   }
 
-  bool holds(const Step& step, PyObject* object) const {
+  bool holds(const Step& step, PyObject* object) {
     switch (step.test) {
       case Test::Nothing:
         return true;
@@ -104,26 +173,38 @@ class Plan::Binding {
         return read_scalars(object, step.type, step.shape, words);
       }
       case Test::NumPyArray:
-        return view_numpy_array(object, step.type, step.rank, arrays[step.number]) && elements_match(step);
+        return bind_numpy_array(step, object) && elements_match(step);
       case Test::OwnArray:
         return bind_own_array(step, object) && elements_match(step);
       case Test::ForeignArray:
+        differs_ = true;
         return foreign.bind(*step.library, object, step.type, step.rank, step.number, arrays[step.number]) &&
                elements_match(step);
     }
     return false;
   }
 
-  const std::vector<Step>& steps_;
+  const Plan& plan_;
   std::span<PyObject*> objects_;
-  int64_t fetched_ = 0;
+  uint64_t changes_;
+  bool differs_ = false;  // from the recent launch, in some array
 };
 
-Plan::Plan(std::shared_ptr<Kernel> kernel, std::vector<Step> steps, const std::vector<const Storage*>& fields,
+Plan::Plan(std::shared_ptr<Launchable> kernel, std::vector<Step> steps, const std::vector<const Storage*>& fields,
            PyObject* convert_results)
-    : kernel_(std::move(kernel)), steps_(std::move(steps)), convert_results_(convert_results) {
+    : kernel_(std::move(kernel)), steps_(std::move(steps)), objects_(steps_.size()), convert_results_(convert_results) {
   for (const Storage* storage : fields) fixed_arrays_.push_back(storage ? storage->view() : ArrayView{});
+  recent_.slots.resize(kernel_->signature().slots);
+  std::vector<uint32_t> dictionaries(steps_.size());
   for (Step& step : steps_) {
+    if (step.test == Test::OwnArray && step.source == Source::Attribute && step.parent + 1 == fetches_.size()) {
+      Fetch& parent = fetches_.back();
+      parent.is_ndarray =
+          parent.test == Test::OfType && is_container_type(reinterpret_cast<PyTypeObject*>(parent.expected));
+    }
+    if (step.source == Source::Attribute && dictionaries[step.parent] == 0) dictionaries[step.parent] = objects_++;
+    fetches_.push_back({AttributeCache(step.key), step.expected, kNoSerial, step.parent,
+                        step.source == Source::Attribute ? dictionaries[step.parent] : 0, step.source, step.test});
     if (step.test != Test::ForeignArray) continue;
     step.library = &py::handle(step.expected).cast<const ArrayLibrary&>();
     ++foreign_arrays_;
@@ -133,7 +214,7 @@ Plan::Plan(std::shared_ptr<Kernel> kernel, std::vector<Step> steps, const std::v
 
 template <class Use>
 auto Plan::with_binding(Use use) const {
-  const auto objects = STACK_SPAN(PyObject*, steps_.size());
+  const auto objects = STACK_SPAN(PyObject*, objects_);
   const auto slots = STACK_SPAN(uint64_t, kernel_->signature().slots);
   const auto arrays = STACK_SPAN(ArrayView, fixed_arrays_.size());
   const auto entries = STACK_SPAN(ForeignArrays::Entry, foreign_arrays_);
@@ -147,14 +228,41 @@ int64_t Plan::mismatch(PyObject* const* arguments) const {
   return with_binding([&](Binding& binding) { return binding.first_failure(arguments, false); });
 }
 
+template <class Use>
+auto Plan::with_arrays(PyObject* const* arguments, Use use) const {
+  return with_binding([&](Binding& binding) {
+    if (binding.first_failure(arguments, true) >= 0) throw py::value_error(kChangedWhileCompiling);
+    binding.complete_arrays();
+    PythonHost host;
+    return use(dynamic_cast<const Kernel&>(*kernel_), binding.arrays, host);
+  });
+}
+
 py::tuple Plan::compile(PyObject* const* arguments, const std::string& target) const {
   Listing listing;
-  const Artifact artifact = with_binding([&](Binding& binding) {
-    if (binding.first_failure(arguments, true) >= 0) throw py::value_error(kChangedWhileCompiling);
-    PythonHost host;
-    return kernel_->compile_for(target, binding.arrays, &listing, &host);
+  const Artifact artifact = with_arrays(arguments, [&](const Kernel& kernel, auto arrays, PythonHost& host) {
+    return kernel.compile_for(target, arrays, &listing, &host);
   });
   return py::make_tuple(listing.ir, listing.llvm, listing.assembly, to_bytes(artifact.image.bytes));
+}
+
+Explanation Plan::explain(PyObject* const* arguments) const {
+  return with_arrays(arguments,
+                     [](const Kernel& kernel, auto arrays, PythonHost& host) { return kernel.explain(arrays, host); });
+}
+
+void Plan::launch(Binding& binding, std::span<uint64_t> results) const {
+  PythonHost host;
+  if (recent_.executable && binding.is_like_recent())
+    return recent_.executable->launch(binding.slots, results, host, false);
+  binding.complete_arrays();
+  if (!binding.foreign.empty()) return binding.foreign.launch(*kernel_, binding.slots, binding.arrays, results);
+  const bool are_on_device =
+      kernel_->runtime().device().is_host || std::ranges::none_of(binding.arrays, &ArrayView::on_host);
+  const runtime::Executable* executable = are_on_device ? kernel_->prepare(binding.slots, binding.arrays) : nullptr;
+  if (!executable) return kernel_->launch(binding.slots, binding.arrays, results, host);
+  binding.become_recent(*executable);
+  executable->launch(binding.slots, results, host, false);
 }
 
 py::object Plan::call(PyObject* const* arguments, bool fresh) const {
@@ -162,12 +270,7 @@ py::object Plan::call(PyObject* const* arguments, bool fresh) const {
   const auto results = STACK_SPAN(uint64_t, kernel_->signature().results.size());
   return with_binding([&](Binding& binding) -> py::object {
     if (binding.first_failure(arguments, fresh) >= 0) return {};
-    if (binding.foreign.empty()) {
-      PythonHost host;
-      kernel_->launch(binding.slots, binding.arrays, results, host);
-    } else {
-      binding.foreign.launch(*kernel_, binding.slots, binding.arrays, results);
-    }
+    launch(binding, results);
     return to_python(results);
   });
 }
@@ -224,7 +327,7 @@ void bind_plan(py::module_& module) {
                       step.attr("shape").cast<std::vector<int64_t>>()};
   };
   py::class_<Plan>(module, "Plan")
-      .def(py::init([step_from](std::shared_ptr<Kernel> kernel, const py::list& steps,
+      .def(py::init([step_from](std::shared_ptr<Launchable> kernel, const py::list& steps,
                                 const std::vector<const Storage*>& fields, py::handle convert) {
         std::vector<Plan::Step> parsed;
         for (const py::handle step : steps) parsed.push_back(step_from(step));
@@ -236,6 +339,8 @@ void bind_plan(py::module_& module) {
            [](const Plan& plan, const py::tuple& arguments, const std::string& target) {
              return plan.compile(PySequence_Fast_ITEMS(arguments.ptr()), target);
            })
+      .def("explain", [](const Plan& plan,
+                         const py::tuple& arguments) { return plan.explain(PySequence_Fast_ITEMS(arguments.ptr())); })
       .def("mismatch", [](const Plan& plan, const py::tuple& arguments) {
         return plan.mismatch(PySequence_Fast_ITEMS(arguments.ptr()));
       });

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "quadrants/api/kernel.h"
+#include "quadrants/python/attribute_cache.h"
 #include "quadrants/python/bindings.h"
 
 namespace qd::python {
@@ -25,7 +26,7 @@ class Plan {
     Equal,
     OfType,
     Length,      // `number`
-    Contents,    // of a NumPy array, or the keys of a mapping
+    Contents,    // `expected` is a NumPy array, a tuple of a mapping's keys, or a list around what `tolist` gave
     Scalars,     // passes `shape` values of `type`, from slot `number`
     NumPyArray,  // passes array `number`, of `type`, `rank` and elements of `shape`
     OwnArray,
@@ -47,7 +48,7 @@ class Plan {
   };
 
   // `fields` has, for each array parameter, its storage if that is the same in every launch.
-  Plan(std::shared_ptr<Kernel> kernel, std::vector<Step> steps, const std::vector<const Storage*>& fields,
+  Plan(std::shared_ptr<Launchable> kernel, std::vector<Step> steps, const std::vector<const Storage*>& fields,
        PyObject* convert_results);
 
   // The first step that fails, or -1. It takes no account of `retired`.
@@ -58,6 +59,7 @@ class Plan {
 
   // For a plan that was just traced with these arguments. Returns the IR, the LLVM module, the assembly and the image.
   py::tuple compile(PyObject* const* arguments, const std::string& target) const;
+  Explanation explain(PyObject* const* arguments) const;
 
   // Set once an object that a guard knows by its address has died. The plan then never applies again.
   bool retired = false;
@@ -65,13 +67,40 @@ class Plan {
  private:
   class Binding;
 
+  // What a warm call needs of a step, in one cache line.
+  struct alignas(64) Fetch {
+    AttributeCache attribute;
+    PyObject* expected;
+    uint64_t serial = 0;  // of the ndarray that was here in the recent launch
+    uint32_t parent;
+    uint32_t dictionary = 0;  // where the walk holds the parent's
+    Source source;
+    Test test;
+    bool is_ndarray = false;  // and the next step passes its storage
+  };
+
+  // The last launch that had all its arrays on the device. One with the same arrays need not examine them again. The
+  // GIL guards this.
+  struct Recent {
+    std::vector<uint64_t> slots;
+    const runtime::Executable* executable = nullptr;
+    uint64_t changes = 0;
+  };
+
   // Calls `use` with a new Binding, whose memory is on the stack.
   template <class Use>
   auto with_binding(Use use) const;
+  // Calls `use` with the compiler's kernel and the arrays, for a plan that was just traced.
+  template <class Use>
+  auto with_arrays(PyObject* const* arguments, Use use) const;
+  void launch(Binding& binding, std::span<uint64_t> results) const;
   py::object to_python(std::span<const uint64_t> words) const;
 
-  std::shared_ptr<Kernel> kernel_;
+  std::shared_ptr<Launchable> kernel_;
   std::vector<Step> steps_;
+  mutable std::vector<Fetch> fetches_;  // one for each step
+  mutable Recent recent_;
+  uint32_t objects_;  // that a walk holds: one for each step, then the dictionaries of those that are parents
   std::vector<ArrayView> fixed_arrays_;
   PyObject* convert_results_;
   size_t foreign_arrays_ = 0;

@@ -122,8 +122,8 @@ bool same_value(PyObject* a, PyObject* b) {
   if (is_real(a)) {
     return std::bit_cast<uint64_t>(PyFloat_AsDouble(a)) == std::bit_cast<uint64_t>(PyFloat_AsDouble(b));
   }
-  if (PyTuple_Check(a)) {
-    const auto items = [](PyObject* tuple) { return std::span(PySequence_Fast_ITEMS(tuple), PyTuple_GET_SIZE(tuple)); };
+  if (PyTuple_Check(a) || PyList_CheckExact(a)) {
+    const auto items = [](PyObject* of) { return std::span(PySequence_Fast_ITEMS(of), PySequence_Fast_GET_SIZE(of)); };
     return std::ranges::equal(items(a), items(b), same_value);
   }
   const int equal = PyObject_RichCompareBool(a, b, Py_EQ);
@@ -132,6 +132,7 @@ bool same_value(PyObject* a, PyObject* b) {
 
 bool same_contents(PyObject* array, PyObject* snapshot) {
   if (PyTuple_Check(snapshot)) return same_value(py::tuple(py::reinterpret_borrow<py::object>(array)).ptr(), snapshot);
+  if (PyList_Check(snapshot)) return same_value(py::handle(array).attr("tolist")().ptr(), PyList_GET_ITEM(snapshot, 0));
   PyArrayObject* now = as_array(array);
   PyArrayObject* then = as_array(snapshot);
   const auto shape = [](PyArrayObject* of) { return std::span(PyArray_DIMS(of), PyArray_NDIM(of)); };

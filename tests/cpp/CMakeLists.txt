@@ -7,7 +7,8 @@ function(qd_test layer)
   target_link_libraries(${layer}_test PRIVATE qd_${layer} GTest::gtest_main)
   # The tests' own code is not hot, and optimising it takes most of their build time.
   target_compile_options(${layer}_test PRIVATE -O0)
-  gtest_discover_tests(${layer}_test DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES PROPERTIES TIMEOUT 120)
+  gtest_discover_tests(${layer}_test DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES PROPERTIES TIMEOUT 120
+                       ENVIRONMENT "QD_OFFLINE_CACHE_FILE_PATH=${CMAKE_CURRENT_BINARY_DIR}/cache")
 endfunction()
 
 qd_test(core float_format_test.cpp ir_test.cpp passes_test.cpp serialise_test.cpp)

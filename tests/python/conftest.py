@@ -1,5 +1,6 @@
 import functools
 import os
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -8,6 +9,9 @@ import quadrants as qd
 
 # Check the IR after every pass, and the LLVM module, in all tests.
 os.environ["QD_VERIFY"] = "1"
+# That also turns the disk cache off. Tests that turn it on again must not find the user's.
+_CACHE = tempfile.TemporaryDirectory(prefix="quadrants-cache-")
+os.environ["QD_OFFLINE_CACHE_FILE_PATH"] = _CACHE.name
 
 # Best first, each with the /proc/cpuinfo flags that it needs.
 CPU_TARGETS = {
@@ -44,4 +48,15 @@ def cpu_variant(request, monkeypatch):
         monkeypatch.setenv("QD_CPU_LANES", str(lanes))
     qd.init(arch=qd.cpu)
     yield target, lanes
+    qd.reset()
+
+
+@pytest.fixture
+def caching(tmp_path, monkeypatch):
+    """Let the next `qd.init` use the disk cache, in a new folder, which is the value."""
+    for name in ("QD_VERIFY", "QD_GPU_DUMP_DIR", "QD_DUMP", "QD_ARCH", "QD_OFFLINE_CACHE"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("QD_OFFLINE_CACHE_FILE_PATH", str(tmp_path / "cache"))
+    qd.reset()
+    yield tmp_path / "cache"
     qd.reset()

@@ -344,3 +344,15 @@ def test_host_access():
     m[1, 0] = 8
     assert (v.to_list(), v.zx.to_list(), v.y, list(v)) == ([7, 2, 9], [9, 7], 2, [7, 2, 9])
     assert m.to_list() == [[1, 2], [8, 4]]
+
+
+def test_a_host_store_that_drops_a_fraction_warns(qd_arch, capfd):
+    whole, typed, field = qd.Matrix([[1, 2], [3, 4]]), qd.Matrix([[1, 2]], qd.i32), qd.Matrix.field(2, 2, qd.i32, 1)
+    field[0] = [[1.0, 2.0], [3.0, 4.0]]
+    whole[1, :] = [0.5, 1.5]
+    assert whole.to_list() == [[1, 2], [0.5, 1.5]] and capfd.readouterr().err == ""
+    for _ in range(3):
+        typed[0, :] = [0.5, 1.5]
+        field[0][0, :] = [7.5, 8.5]
+    assert (typed.to_list(), field[0].to_list()) == ([[0, 1]], [[7, 8], [3, 4]])
+    assert capfd.readouterr().err.count("a float is truncated") == 2

@@ -419,3 +419,26 @@ def test_gpu_tensor_in_a_cpu_kernel_on_hardware(device):
     increment(tensor[:, 1])
     array.from_torch(tensor)
     assert array.to_torch(device).tolist() == [[0, 1]] * 3
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.int64])
+def test_a_captured_tensors_elements_are_guarded(dtype, qd_arch):
+    table = torch.tensor([[1, 2], [3, 4]], dtype=dtype)
+
+    @qd.kernel
+    def read(way: qd.template()) -> qd.f32:
+        if qd.static(way == 0):
+            return float(table[1, 0])
+        elif qd.static(way == 1):
+            return table[1][0].item()
+        elif qd.static(way == 2):
+            return table.tolist()[1][0]
+        else:
+            return float(table.T[0, 1]) + table.size(0) - 2
+
+    for value in (3, 5):
+        table[1, 0] = value
+        assert [read(way) for way in range(4) for _ in range(2)] == [value] * 8
+    table.data[1, 0] = 7  # PyTorch's own version counter misses this.
+    assert [read(way) for way in range(4)] == [7] * 4

@@ -8,6 +8,7 @@ import numbers
 import os
 from typing import Any
 
+from quadrants import _core
 from quadrants.lang import log, state
 from quadrants.lang.arch import Arch
 from quadrants.types.scalars import DataType, f16, f32, f64, i32, i64, u32, u64
@@ -16,10 +17,9 @@ from quadrants.types.scalars import DataType, f16, f32, f64, i32, i64, u32, u64
 _IGNORED: dict[str, Any] = {
     **dict.fromkeys(
         """advanced_optimization cfg_optimization real_matrix_scalarize make_thread_local make_block_local
-        demote_dense_struct_fors cache_loop_invariant_global_vars offline_cache verbose make_mesh_block_local
+        demote_dense_struct_fors cache_loop_invariant_global_vars verbose make_mesh_block_local
         mesh_localize_to_end_mapping optimize_mesh_reordered_mapping demote_no_access_mesh_fors
-        quant_opt_store_fusion quant_opt_atomic_demotion detect_read_only make_cpu_multithreading_loop
-        src_ll_cache""".split(),
+        quant_opt_store_fusion quant_opt_atomic_demotion detect_read_only make_cpu_multithreading_loop""".split(),
         True,
     ),
     **dict.fromkeys(
@@ -36,18 +36,13 @@ _IGNORED: dict[str, Any] = {
         0,
     ),
     "opt_level": 1,
-    "num_compile_threads": 4,
     "default_cpu_block_dim": 32,
     "device_memory_GB": 1.0,
     "device_memory_fraction": 0.0,
     "debug_dump_path": "",
     "vk_api_version": "",
-    "offline_cache_file_path": os.path.join(
-        os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "quadrants"
-    ),
     "offline_cache_cleaning_policy": "lru",
     "offline_cache_cleaning_factor": 0.25,
-    "offline_cache_max_size_of_files": 100 << 20,
 }
 _IGNORED_FAMILIES = ("print_", "offline_cache_", "quant_opt_", "mesh_", "external_metal_command_queue")
 
@@ -59,11 +54,24 @@ _CHOICES: dict[str, tuple[Any, ...]] = {
 }
 _RANGES = {
     "cpu_max_num_threads": range(1, 2**31),
+    "num_compile_threads": range(1, 2**31),
+    "offline_cache_max_size_of_files": range(2**63),
     "default_gpu_block_dim": range(1, 1025),
     "random_seed": range(-(2**63), 2**64),
     "unrolling_limit": range(2**63),
 }
-_FIXED_BY_INIT = ("assert_mode", "random_seed")
+_FIXED_BY_INIT = (
+    "assert_mode",
+    "random_seed",
+    "num_compile_threads",
+    "offline_cache",
+    "offline_cache_file_path",
+    "offline_cache_max_size_of_files",
+)
+
+
+def _available_cores() -> int:
+    return len(os.sched_getaffinity(0))
 
 
 @dataclasses.dataclass
@@ -79,7 +87,8 @@ class Config:
     check_out_of_bound: bool = True
     fast_math: bool = True
     random_seed: int = 0
-    cpu_max_num_threads: int = dataclasses.field(default_factory=lambda: len(os.sched_getaffinity(0)))
+    cpu_max_num_threads: int = dataclasses.field(default_factory=_available_cores)
+    num_compile_threads: int = dataclasses.field(default_factory=_available_cores)
     default_gpu_block_dim: int = 128
     cuda_stack_limit: int = 0  # for recursion, on any GPU, if it is above the default
     log_level: str = "info"
@@ -87,6 +96,10 @@ class Config:
     short_circuit_operators: bool = True
     print_full_traceback: bool = False
     raise_on_templated_floats: bool = False
+    offline_cache: bool = True
+    offline_cache_file_path: str = dataclasses.field(default_factory=lambda: os.fsdecode(_core.default_cache_folder()))
+    offline_cache_max_size_of_files: int = 100 << 20
+    src_ll_cache: bool = True
 
     def __post_init__(self) -> None:
         vars(self).update(_IGNORED)
@@ -110,6 +123,11 @@ class Config:
             log.set_logging_level(value)
         elif name in ("cpu_max_num_threads", "default_gpu_block_dim"):
             program.runtime.reconfigure(self.cpu_max_num_threads == 1, self.default_gpu_block_dim)
+
+    def _disk_cache(self) -> _core.Cache:
+        return _core.Cache(
+            os.fsencode(os.path.expanduser(self.offline_cache_file_path)), self.offline_cache_max_size_of_files
+        )
 
     def _options(self) -> dict[str, Any]:
         """Return what `qd.init` takes through `**options`."""
@@ -143,6 +161,10 @@ def _checked(name: str, value: Any) -> Any:
         if not isinstance(value, numbers.Integral) or int(value) not in allowed:
             raise ValueError(f"{name} must be an integer from {allowed[0]} to {allowed[-1]}, not {value!r}")
         return int(value)
+    if name == "offline_cache_file_path":
+        if not isinstance(value, (str, os.PathLike)) or "\0" in os.fsdecode(value):
+            raise ValueError(f"{name} must be a path, not {value!r}")
+        return os.fsdecode(value)
     # The text "0" would count as true.
     if isinstance(getattr(Config, name, None), bool):
         if isinstance(value, str):

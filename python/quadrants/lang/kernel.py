@@ -4,18 +4,23 @@ from __future__ import annotations
 
 import functools
 import sys
+import time
 import warnings
 import weakref
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from quadrants import _core
 from quadrants.lang import state
 from quadrants.lang.exception import QuadrantsSyntaxError
+from quadrants.lang.observations import CodeObservations, TraceObservations
 from quadrants.tracer.captures import Step
 from quadrants.tracer.entry import Specialization, trace_kernel
 from quadrants.tracer.parameters import check_signature
 from quadrants.tracer.source import Source
+
+if TYPE_CHECKING:
+    from quadrants.lang.explanation import Explanation
 
 # Specialisations that differ only in captured values, and in all. Past these, the oldest is dropped.
 MAX_STALE = 8
@@ -23,8 +28,10 @@ MAX_SPECIALIZATIONS = 4096
 
 
 class Kernel(_core.Launcher):
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self, function: Callable[..., Any], fastcache: bool = False) -> None:
         self._source = Source(function)
+        self._fastcache = fastcache
+        self.src_ll_cache_observations = TraceObservations()
         check_signature(self._source)
         super().__init__(tuple(map(sys.intern, self._source.names)), self._source.function.__defaults__ or ())
         self._specializations: list[Specialization] = []
@@ -43,6 +50,32 @@ class Kernel(_core.Launcher):
     def grad(self) -> Any:
         raise NotImplementedError("gradients are not implemented yet")
 
+    @property
+    def _primal(self) -> Kernel:
+        return self
+
+    @property
+    def fe_ll_cache_observations(self) -> CodeObservations:
+        return CodeObservations(any(newest.kernel.came_from_cache for newest in self._specializations[-1:]))
+
+    def explain(self, /, *args: Any, **kwargs: Any) -> Explanation:
+        """Compile afresh as a call with these arguments would, run nothing, and report on each loop and each stage.
+
+        A method takes its instance as the first argument here.
+        """
+        from quadrants.lang.explanation import Explanation
+
+        state.require_host("explain")
+        is_method = self._source.class_name and self._source.names[:1] == ("self",)
+        if is_method and not (args and hasattr(args[0], "_data_oriented")):
+            raise TypeError(f"{self._source.name} is a method, so explain needs its instance as the first argument")
+        arguments = tuple(self._source.bind(args, kwargs))
+        with state.lock:
+            program, start = state.require_program(), time.perf_counter()
+            traced = _core.with_enough_stack(lambda: trace_kernel(self._source, arguments, program))
+            seconds = time.perf_counter() - start
+        return Explanation._of(self._source.name, traced.plan.explain(arguments), seconds)
+
     def _call_by_name(self, /, *args: Any, **kwargs: Any) -> Any:
         return self(*self._source.bind(args, kwargs))
 
@@ -60,7 +93,7 @@ class Kernel(_core.Launcher):
                     return known  # Another thread has just made it.
                 if not known.steps[failed].is_argument:
                     stale.append((known, known.steps[failed].name))
-            made = trace_kernel(self._source, arguments, program)
+            made = self._trace_or_load(arguments, program)
             if len(causes := self._replaced + [name for _, name in stale]) >= MAX_STALE:
                 self._warn_of_recompiling(causes[-1])
             if len(stale) >= MAX_STALE:
@@ -69,6 +102,14 @@ class Kernel(_core.Launcher):
             self._set([*self._specializations[1 - MAX_SPECIALIZATIONS :], made])
             program.resources.add(self)
             return made
+
+    def _trace_or_load(self, arguments: tuple[Any, ...], program: state.Program) -> Specialization:
+        self.src_ll_cache_observations = TraceObservations()
+        if not (self._fastcache and program.config.src_ll_cache and _core.uses_cache(program.runtime)):
+            return trace_kernel(self._source, arguments, program)
+        from quadrants.fastcache import traces
+
+        return traces.specialize(self._source, arguments, program, self.src_ll_cache_observations)
 
     def _warn_of_recompiling(self, name: str) -> None:
         if not self._warned:
@@ -111,8 +152,8 @@ def kernel(
 ) -> Any:
     """Make a function run on the device. Its outermost `for` loops are parallel.
 
-    `fastcache` and `graph` never change results, and have no effect here.
+    With `fastcache`, a new process can skip tracing as well as compiling. Neither that nor `graph` changes results.
     """
     if checkpoints:
         raise NotImplementedError("checkpoints are not implemented yet")
-    return kernel if function is None else Kernel(function)
+    return functools.partial(Kernel, fastcache=fastcache) if function is None else Kernel(function, fastcache)

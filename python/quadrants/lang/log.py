@@ -25,5 +25,9 @@ def is_logging_effective(level: str) -> bool:
     return _rank(level) >= _rank(_level)
 
 
+def debug(message: str) -> None:
+    _core.log(DEBUG, message)
+
+
 def warn(message: str) -> None:
     _core.log(WARN, message)

@@ -5,12 +5,13 @@ from __future__ import annotations
 import functools
 import math
 import operator
+import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
-from quadrants.lang import expr, host_math, state
+from quadrants.lang import expr, host_math, log, state
 from quadrants.lang.exception import QuadrantsCompilationError, QuadrantsTypeError
 from quadrants.lang.expr import Expr
 from quadrants.lang.operand import Operand
@@ -64,6 +65,7 @@ class Matrix(Operand):
         # A vector that was written with whole numbers must not truncate what is stored in it later.
         if self.entries.base is None and self.entries.dtype == np.int64 and holds_floats(np.asarray(value).dtype):
             self.entries = self.entries.astype(np.float64)
+        warn_if_truncated(np.asarray(value), self.entries.dtype)
         self.entries[numpy_index(key)] = value
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -148,6 +150,21 @@ class Vector(Matrix):
     @staticmethod
     def tensor(n: int, dtype: Any, shape: Any, **options: Any) -> Any:  # type: ignore[override]
         return MatrixType((n,), dtype).tensor(shape, **options)
+
+
+def warn_if_truncated(values: np.ndarray, target: np.dtype) -> None:
+    """Warn, as a kernel does, of a store that drops a fraction. Each line of the program warns once."""
+    if target.kind not in "iu" or not holds_floats(values.dtype) or np.array_equal(values, np.trunc(values)):
+        return
+    frame = sys._getframe()
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("quadrants."):
+        frame = frame.f_back
+    _warn_of_truncation(frame.f_code.co_filename, frame.f_lineno, str(target))
+
+
+@functools.lru_cache(maxsize=1024)
+def _warn_of_truncation(file: str, line: int, target: str) -> None:
+    log.warn(f"File {file!a}, line {line}:\n    a float is truncated, because it is stored in an array of {target}")
 
 
 def numpy_index(key: Any) -> Any:

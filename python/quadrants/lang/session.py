@@ -30,7 +30,7 @@ def init(
     enable_fallback: bool = True,
     require_version: str | None = None,
     print_non_pure: bool = False,
-    src_ll_cache: bool = True,
+    src_ll_cache: bool | None = None,
     **options: Any,
 ) -> None:
     """Reset everything and choose the device and the options."""
@@ -43,8 +43,8 @@ def init(
         _default_type("default_fp", default_fp, {"32": f32, "64": f64}),
         _default_type("default_ip", default_ip, {"32": i32, "64": i64}),
     )
-    config.apply(options)
-    vars(config).update(print_non_pure=print_non_pure, src_ll_cache=src_ll_cache)
+    config.apply(options if src_ll_cache is None else {**options, "src_ll_cache": src_ll_cache})
+    vars(config).update(print_non_pure=print_non_pure)
     program = _start(config, gpu)
     # A kernel that another thread calls meanwhile waits, and never finds the process between two programs.
     with state.lock:
@@ -62,7 +62,9 @@ def _start(config: Config, gpu: _core.Gpu | None) -> state.Program:
     options.gpu_block_size = config.default_gpu_block_dim
     options.gpu_traps = config.assert_mode == "trap"
     options.verify = os.environ.get("QD_VERIFY") == "1"
-    options.dumped_stages = os.environ.get("QD_DUMP", "").split(",")
+    options.dumped_stages = [stage for stage in os.environ.get("QD_DUMP", "").split(",") if stage]
+    options.threads = config.num_compile_threads
+    options.cache = config._disk_cache() if config.offline_cache else _core.Cache(b"", 0)
     if folder := os.environ.get("QD_GPU_DUMP_DIR"):
         options.gpu_dump_folder = folder
     seed = config.random_seed % 2**64

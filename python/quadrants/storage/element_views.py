@@ -32,7 +32,9 @@ def numeric(value: Any) -> np.ndarray:
 
 
 def converted(value: Any, dtype: DataType) -> np.ndarray:
-    return host_math.cast(numeric(value), dtype)
+    array = numeric(value)
+    matrix.warn_if_truncated(array, dtype.numpy)
+    return host_math.cast(array, dtype)
 
 
 def _is_pair_of_ints(key: Any) -> bool:

@@ -32,6 +32,7 @@ _PLAIN = (int, float, complex, np.generic, str, bytes, range, type(None), enum.E
 _ARRAYS = (Ndarray, Tensor, BufferView)
 # Nobody rebinds the attributes of these.
 _STABLE_MODULES = ("quadrants", "numpy", "ml_dtypes", "math")
+_SHAPE_METHODS = ("size", "dim", "numel")
 _FIELD_ATTRIBUTES = frozenset(
     """shape dtype n m ndim element_shape fill layout snode parent get_scalar_field get_member_field keys
     methods has_grad has_dual""".split()
@@ -61,6 +62,11 @@ def is_plain(value: Any) -> bool:
     return isinstance(value, _PLAIN) or (isinstance(value, tuple) and all(map(is_plain, value)))
 
 
+def _is_foreign_array(value: Any) -> bool:
+    """Such as a PyTorch tensor. Its `==` cannot guard it, since a view stays equal to the memory that it shares."""
+    return hasattr(type(value), "__dlpack__") and hasattr(type(value), "tolist") and not isinstance(value, np.ndarray)
+
+
 def _compares_by_value(value: Any) -> bool:
     kind: Any = type(value)
     return kind.__eq__ is not object.__eq__ and kind.__hash__ is not None and not hasattr(kind, "_data_oriented")
@@ -79,7 +85,7 @@ def is_record(value: Any) -> bool:
 def _is_structural(value: Any) -> bool:
     """Whether only what is in `value` counts. Such a value is not kept, so neither is what it refers to."""
     is_collection = type(value) in (list, dict, set) or isinstance(value, (tuple, np.ndarray, Matrix, Struct, *_ARRAYS))
-    return is_collection or isinstance(value, types.MethodType) or is_record(value)
+    return is_collection or isinstance(value, types.MethodType) or is_record(value) or _is_foreign_array(value)
 
 
 def _parts(value: Any) -> list[str]:
@@ -191,7 +197,10 @@ class Captures:
                 return value  # A property that computes at run time.
             self._values[known] = value
             if isinstance(value, types.BuiltinMethodType) and value.__self__ is base:
-                self.whole(base)
+                if key in _SHAPE_METHODS and _is_foreign_array(base):
+                    self.attribute(base, "shape")
+                else:
+                    self.whole(base)
             else:
                 transient = not is_plain(value) and not _is_structural(value) and fetch() is not value
                 self.guard(self.derive(parent, source, key), value, transient)
@@ -240,6 +249,10 @@ class Captures:
         self._whole.add(parent)
         if isinstance(value, (np.ndarray, set)):
             self._again(value, Test.EQUAL if isinstance(value, set) else Test.CONTENTS, expected=value.copy())
+        elif _is_foreign_array(value):
+            self.attribute(value, "dtype")
+            self.attribute(value, "shape")
+            self._again(value, Test.CONTENTS, expected=[value.tolist()])
         elif isinstance(value, (collections.abc.Sequence, collections.abc.Mapping)):
             positions = range(self.length(value))
             if isinstance(value, collections.abc.Mapping):
@@ -254,6 +267,10 @@ class Captures:
             if not parts and not _is_structural(value):
                 # Nothing shows what is in a new iterator or closure, so each call must trace again.
                 self._again(value, Test.IDENTICAL, expected=value)
+
+    def wholes(self) -> dict[int, Any]:
+        """Return, by step, the values that were used as a whole."""
+        return {step: value for step, value in self._step_of.values() if step in self._whole}
 
     def weaken(self) -> list[tuple[Step, weakref.ref[Any]]]:
         """Stop keeping alive what is known by identity, once the native plan has its address. Return references."""

@@ -9,14 +9,53 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+from quadrants import _core
 from quadrants.lang import expr, matrix, structs
 from quadrants.lang.exception import QuadrantsSyntaxError, QuadrantsTypeError
-from quadrants.lang.expr import Expr
+from quadrants.lang.expr import Expr, RunTimeValue
 from quadrants.lang.operand import Operand
 from quadrants.tracer.arrays import TracedArray
 from quadrants.tracer.errors import TraceError
 from quadrants.tracer.expressions import binary, truth
 from quadrants.tracer.frame import NUMERIC, Frame, handles
+from quadrants.types.scalars import BY_CODE, f64
+
+
+class FloatLiterals(RunTimeValue):
+    """One of several float literals, chosen at run time. Like each of them, it is exact until it meets its final type.
+
+    Dead code removal drops the form that goes unused.
+    """
+
+    def __init__(self, rounded: Expr, exact: Expr) -> None:
+        self.rounded, self.exact = rounded, exact
+
+    @staticmethod
+    def of(value: Any) -> Any:
+        return FloatLiterals(expr.to_expr(value), expr.assemble((), [value], f64)) if type(value) is float else value
+
+    def read(self) -> FloatLiterals:
+        return FloatLiterals(self.rounded.read(), self.exact.read())
+
+    def beside(self, other: Any) -> Expr:
+        if not isinstance(other, Expr) or _core.promote(other.dtype.code, code := self.rounded.dtype.code) == code:
+            return self.rounded
+        return self.exact.cast(BY_CODE[_core.promote(other.dtype.code, code)])
+
+
+def settled(value: Any) -> Any:
+    """Give float literals that have met no other type the default one."""
+    if type(value) in (list, tuple) and expr.has_runtime_value(value):
+        return type(value)(map(settled, value))
+    return value.rounded if isinstance(value, FloatLiterals) else value
+
+
+def _merge_literals(condition: Expr, yes: Any, no: Any) -> Any:
+    if not isinstance(no, FloatLiterals):
+        return merge(condition, yes.beside(no), no)
+    if not isinstance(yes, FloatLiterals):
+        return merge(condition, yes, no.beside(yes))
+    return FloatLiterals(merge(condition, yes.rounded, no.rounded), merge(condition, yes.exact, no.exact))
 
 
 def _is_named_tuple(value: Any) -> bool:
@@ -27,6 +66,8 @@ def carry_out(frame: Frame, value: Any, depth: int) -> Any:
     """Make `value` readable after the regions below `depth` have ended."""
     if isinstance(value, Expr):
         return Expr(frame.builder.carry_out(value.read().node, depth))
+    if isinstance(value, FloatLiterals):
+        return FloatLiterals(carry_out(frame, value.rounded, depth), carry_out(frame, value.exact, depth))
     if isinstance(value, structs.TracedStruct):
         return structs.mapped(value, lambda _, member: carry_out(frame, member, depth))
     if type(value) in (list, tuple):
@@ -47,6 +88,8 @@ def merge(condition: Expr, yes: Any, no: Any) -> Any:
         return tuple(merged) if isinstance(yes, tuple) else merged
     if type(yes) is dict and type(no) is dict and yes.keys() == no.keys():
         return {key: merge(condition, item, no[key]) for key, item in yes.items()}
+    if isinstance(yes, FloatLiterals) or isinstance(no, FloatLiterals):
+        return _merge_literals(condition, FloatLiterals.of(yes), FloatLiterals.of(no))
     if isinstance(yes, NUMERIC) and isinstance(no, NUMERIC):
         return expr.apply("select", (condition, yes, no))
     if isinstance(yes, structs.Struct) and isinstance(no, structs.Struct):

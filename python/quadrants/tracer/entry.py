@@ -10,10 +10,10 @@ from typing import Any
 from quadrants import _core
 from quadrants.lang import state
 from quadrants.tracer import calls, errors, loops  # noqa: F401  Importing these registers every kind of syntax node.
-from quadrants.tracer.captures import Step
+from quadrants.tracer.captures import Captures, Step
 from quadrants.tracer.frame import Frame
 from quadrants.tracer.parameters import kernel_parameter
-from quadrants.tracer.results import result_converter
+from quadrants.tracer.results import result_converter, result_type
 from quadrants.tracer.source import Source
 from quadrants.tracer.trace import Trace
 
@@ -22,13 +22,13 @@ class Specialization:
     """A traced kernel and its launch plan. It keeps alive all that the plan borrows."""
 
     def __init__(
-        self, trace: Trace, runtime: _core.Runtime, convert_results: Callable[[list[Any]], Any] | None
+        self, kernel: _core.Kernel, captures: Captures, fields: Sequence[_core.Storage | None], result_type: Any
     ) -> None:
-        self.steps = trace.captures.steps
-        self._borrowed = trace.fixed_storage, convert_results
-        kernel = trace.builder.finish(runtime, trace.config.fast_math)
-        self.plan = _core.Plan(kernel, self.steps, trace.fixed_storage, convert_results)
-        self._watched = trace.captures.weaken()
+        self.kernel, self.steps = kernel, captures.steps
+        convert_results = result_converter(result_type)
+        self._borrowed = fields, convert_results
+        self.plan = _core.Plan(kernel, self.steps, fields, convert_results)
+        self._watched = captures.weaken()
 
     def when_outlived(self, drop: Callable[[Specialization, Step], None]) -> None:
         """Call `drop` when an object that this was compiled for dies, since it can then never apply again."""
@@ -47,6 +47,13 @@ def _drop_if_alive(reference: weakref.ref[Specialization], drop: Callable[..., N
 
 def trace_kernel(source: Source, arguments: Sequence[Any], program: state.Program) -> Specialization:
     trace = Trace(source.name, program.config)
+    returned = run_trace(trace, source, arguments)
+    kernel = trace.builder.finish(program.runtime, program.config.fast_math)
+    return Specialization(kernel, trace.captures, trace.fixed_storage, returned)
+
+
+def run_trace(trace: Trace, source: Source, arguments: Sequence[Any]) -> Any:
+    """Return the type of the kernel's result."""
     frame = Frame(trace, source)
     body = source.tree.body
     for position, value in enumerate(arguments):
@@ -56,14 +63,14 @@ def trace_kernel(source: Source, arguments: Sequence[Any], program: state.Progra
     try:
         frame.block(body)
     except errors.TraceError as error:
-        if program.config.print_full_traceback:
+        if trace.config.print_full_traceback:
             raise error.cause from None
         raise error.to_user_error() from None
     finally:
         state.thread.trace = None
         trace.frames.clear()  # They refer back to the trace, and the cycle would keep captured objects alive.
-    if program.config.raise_on_templated_floats:
+    if trace.config.raise_on_templated_floats:
         for step in trace.captures.steps:
             if isinstance(step.expected, float):
                 raise ValueError(f"the float '{step.name}' is compiled into the kernel {source.name}")
-    return Specialization(trace, program.runtime, result_converter(frame))
+    return result_type(frame)

@@ -20,7 +20,7 @@ from quadrants.storage.containers import Container, Ndarray
 from quadrants.storage.tensors import Tensor
 from quadrants.tracer.arrays import TracedArray, TracedView
 from quadrants.tracer.captures import is_plain
-from quadrants.tracer.choices import merge
+from quadrants.tracer.choices import merge, settled
 from quadrants.tracer.frame import NUMERIC, Flow, Frame
 from quadrants.tracer.parameters import DataclassParameter, with_variable
 from quadrants.types.annotations import NDArray, Ref, Template
@@ -136,6 +136,7 @@ def inline_body(caller: Frame, function: Function, parameters: dict[str, Any]) -
         raise RecursionError
     if trace.frames[0].inlined_calls > MAX_INLINED_CALLS:
         raise QuadrantsCompilationError(f"a kernel can inline at most {MAX_INLINED_CALLS} calls")
+    trace.inlined[id(source.function)] = source
     frame = Frame(trace, source, function)
     frame.scopes[0] = parameters
     body, annotation = source.tree.body, source.annotations.get("return")
@@ -159,10 +160,10 @@ def inline_body(caller: Frame, function: Function, parameters: dict[str, Any]) -
     if flow is not Flow.LEFT and any(value is not None for _, value in frame.returns):
         raise QuadrantsCompilationError(f"{source.name} returns a value on some paths, but not on all")
     results = [(flag, _cast_result(trace.read(value), annotation)) for flag, value in frame.returns]
-    last = results.pop()[1] if results else None
-    return functools.reduce(
-        lambda later, site: merge(typing.cast(Expr, site[0]), site[1], later), reversed(results), last
-    )
+    result = results.pop()[1] if results else None
+    for flag, value in reversed(results):
+        result = merge(typing.cast(Expr, flag), value, result)
+    return settled(result)
 
 
 Frame.inline = inline

@@ -64,11 +64,12 @@ def _static_for(frame: Frame, node: ast.For, items: Any) -> Flow | None:
     return flow if flow is Flow.LEFT else None
 
 
-def _runtime_body(frame: Frame, body: list[ast.stmt]) -> Loop:
+def _runtime_body(frame: Frame, node: ast.For | ast.While) -> Loop:
     frame.nesting += 1
     frame.loops.append(Loop(False, frame.nesting))
-    frame.block(body)
+    frame.block(node.body)
     frame.nesting -= 1
+    frame.locate(node.lineno)  # The loop's node is made last.
     frame.builder.end()
     return frame.loops.pop()
 
@@ -97,7 +98,7 @@ def _runtime_for(frame: Frame, node: ast.For, ranges: list[tuple[Any, ...]], arr
     with frame.scope():
         for name, value in zip(names, values, strict=True):
             frame.scopes[-1][name] = frame.copy_in(name, value)
-        _runtime_body(frame, node.body)
+        _runtime_body(frame, node)
 
 
 def _loop_over(frame: Frame, node: ast.For, source: Any) -> None:
@@ -167,7 +168,7 @@ def _while(frame: Frame, node: ast.While) -> Flow | None:
             builder.begin_else()
             builder.break_loop()
             builder.end()
-        loop = _runtime_body(frame, node.body)
+        loop = _runtime_body(frame, node)
     return Flow.LEFT if endless and not loop.has_break and frame.returns else None
 
 

@@ -126,7 +126,7 @@ def _struct_parameter(trace: Trace, step: Step, label: str, annotation: StructTy
     return structs.traced(members.__getitem__, members, annotation.members, annotation.methods)
 
 
-def _member_annotations(cls: type, instance: Any) -> dict[str, Any]:
+def member_annotations(cls: type, instance: Any) -> dict[str, Any]:
     if cls not in _MEMBER_ANNOTATIONS:
         annotations = {}
         for field in dataclasses.fields(cls):
@@ -168,9 +168,11 @@ class _Origin:
 def _dataclass_parameter(trace: Trace, step: Step, label: str, cls: type, instance: Any) -> DataclassParameter:
     if type(instance) is not cls:
         raise QuadrantsRuntimeTypeError(f"{label} needs a {cls.__name__}, not {type(instance).__name__}")
-    annotations = _member_annotations(cls, instance)
+    annotations = member_annotations(cls, instance)
     step.test, step.expected = Test.OF_TYPE, cls
-    return DataclassParameter(_Origin(trace, trace.captures.add(step), label, instance, annotations))
+    position = trace.captures.add(step)
+    trace.dataclass_parameters[position] = instance
+    return DataclassParameter(_Origin(trace, position, label, instance, annotations))
 
 
 class DataclassParameter:
@@ -194,6 +196,8 @@ class DataclassParameter:
             label = f"the member '{step.name}' of {origin.label.rpartition(' of ')[2]}"
             value = _parameter(trace, step, label, origin.annotations[name], getattr(instance, name))
         elif isinstance(getter := inspect.getattr_static(instance, name, None), property):
+            owner = trace.captures.add(trace.captures.derive(origin.step, _ATTRIBUTE, "__class__"))
+            trace.captures.guard(trace.captures.derive(owner, _ATTRIBUTE, name), getter)
             return trace.inline(getter_of(getter), (self,), {})
         elif not hasattr(instance, name):
             step.test = Test.ABSENT

@@ -15,7 +15,7 @@ from quadrants.lang.exception import QuadrantsSyntaxError
 from quadrants.tracer.frame import Frame
 from quadrants.tracer.inlining import result_annotations
 from quadrants.types.matrices import MatrixType
-from quadrants.types.scalars import is_scalar_type, resolve
+from quadrants.types.scalars import DataType, resolve
 from quadrants.types.structs import StructType
 
 
@@ -40,12 +40,15 @@ def _type_of(result: Any) -> Any:
     return MatrixType(result.get_shape(), result.dtype) if result.get_shape() else result.dtype
 
 
-def result_converter(frame: Frame) -> Callable[[list[Any]], Any] | None:
-    """Return what turns the kernel's flat results into its return value, unless that is one scalar or nothing."""
+def result_type(frame: Frame) -> Any:
+    """Return the type of what the kernel returns, a tuple of types, or None."""
     annotation = frame.source.annotations.get("return")
     if annotation is not None and not frame.returns:
         raise QuadrantsSyntaxError(f"{frame.source.heading()}this kernel has a return type, but returns nothing")
     kinds = tuple(_type_of(result) for _, result in frame.returns)
-    if result_annotations(annotation) is not None:
-        return functools.partial(_regroup, kinds)
-    return functools.partial(_regroup, kinds[0]) if kinds and not is_scalar_type(kinds[0]) else None
+    return kinds if result_annotations(annotation) is not None else kinds[0] if kinds else None
+
+
+def result_converter(kind: Any) -> Callable[[list[Any]], Any] | None:
+    """Return what turns the kernel's flat results into its return value, unless that is one scalar or nothing."""
+    return None if kind is None or isinstance(kind, DataType) else functools.partial(_regroup, kind)

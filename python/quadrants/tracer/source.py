@@ -139,7 +139,7 @@ class Source:
         is_private = name.startswith("__") and not name.endswith("__")
         return f"_{self.class_name.lstrip('_')}{name}" if is_private and self.class_name else name
 
-    def _was_edited(self) -> bool:
+    def was_edited(self) -> bool:
         """Whether the lines are not those that Python compiled, as when an inner `def` runs after an edit."""
         path = self.code.co_filename
         if not self._is_from_file or not os.path.isfile(path) or os.path.getmtime(path) < _STARTED:
@@ -151,7 +151,7 @@ class Source:
     @functools.cached_property
     def tree(self) -> ast.FunctionDef:
         """The definition, with the file's own line and column numbers."""
-        if self._was_edited():
+        if self.was_edited():
             raise QuadrantsCompilationError(f"{self.file} changed after it was imported; reload it to use {self.name}")
         node = self._parse_definition()
         if not isinstance(node, ast.FunctionDef) or node.name != self.name:

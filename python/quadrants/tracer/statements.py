@@ -13,7 +13,7 @@ from quadrants.lang.exception import QuadrantsSyntaxError, QuadrantsTypeError
 from quadrants.lang.expr import Expr, RunTimeValue
 from quadrants.lang.operand import Operand
 from quadrants.tracer import text
-from quadrants.tracer.choices import carry_out
+from quadrants.tracer.early_returns import return_early
 from quadrants.tracer.expressions import binary, is_static, truth
 from quadrants.tracer.frame import NUMERIC, Flow, Frame, handles
 from quadrants.tracer.inlining import result_annotations
@@ -239,22 +239,6 @@ def _kernel_return(frame: Frame, value: Any) -> None:
         frame.returns.append((None, result))
 
 
-def _return_early(frame: Frame, value: Any) -> None:
-    """Results of one type share a flag and a variable, since each of those is carried through every later branch."""
-    annotation = frame.source.annotations.get("return")
-    if is_scalar_type(annotation) and isinstance(value, NUMERIC):
-        value = ops.cast(value, annotation)
-    elif type(value) is int and abs(value) < 2**31:
-        value = expr.to_expr(value)
-    for flag, variable in frame.returns if isinstance(value, Expr) else ():
-        if isinstance(variable, Expr) and (variable.dtype, variable.get_shape()) == (value.dtype, value.get_shape()):
-            expr.store(flag, True)
-            expr.store(variable, value)
-            return
-    depth = frame.entry_depth
-    frame.returns.append((Expr(frame.builder.raise_flag(depth)), carry_out(frame, value, depth)))
-
-
 @handles(ast.Return)
 def _return(frame: Frame, node: ast.Return) -> Flow:
     value = None if node.value is None else frame.value(node.value)
@@ -264,7 +248,7 @@ def _return(frame: Frame, node: ast.Return) -> Flow:
     elif builder.depth == frame.entry_depth:
         frame.returns.append((None, value))
     else:
-        _return_early(frame, value)
+        return_early(frame, value)
         if frame.nesting > 0:
             builder.leave_call()
     return Flow.LEFT

@@ -22,7 +22,9 @@ from quadrants.tracer.captures import Captures, Step, is_record
 from quadrants.types.scalars import DataType, u64
 
 if TYPE_CHECKING:
+    from quadrants.fastcache.calls import CallLog
     from quadrants.lang.function import Function
+    from quadrants.tracer import source
     from quadrants.tracer.frame import Frame
 
 
@@ -46,7 +48,11 @@ class Trace:
         self._arrays: dict[object, tuple[Container | BufferView, TracedArray]] = {}
         self._field_parameters: dict[_core.Storage, int] = {}
         self._trees: set[snode.FieldsBuilder] = set()
-        self._warnings: set[str] = set()
+        self.warnings: dict[str, None] = {}
+        # These three are for `fastcache`.
+        self.inlined: dict[int, source.Source] = {}  # by the id of the Python function
+        self.dataclass_parameters: dict[int, Any] = {}  # by step
+        self.call_log: CallLog | None = None
 
     def inline(self, function: Function, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         return self.frames[-1].inline(function, args, kwargs)
@@ -54,8 +60,8 @@ class Trace:
     def warn_once(self, message: str) -> None:
         frame = self.frames[-1]
         text = f"{frame.source.heading(frame.line)}    {message}"
-        if text not in self._warnings and not self.in_dead_code:
-            self._warnings.add(text)
+        if text not in self.warnings and not self.in_dead_code:
+            self.warnings[text] = None
             log.warn(text)
 
     def pass_array(
@@ -81,6 +87,10 @@ class Trace:
 
     def pass_ndarray(self, parent: int, ndarray: Container, clamped: bool = False) -> TracedArray:
         ndarray._live_storage()
+        if parent != len(self.captures.steps) - 1 or self.captures.steps[parent].test is not Test.OF_TYPE:
+            # A launch is quickest with an ndarray whose storage is the very next step.
+            again = self.captures.derive(parent, Source.AGAIN, test=Test.OF_TYPE, expected=type(ndarray))
+            parent = self.captures.add(again)
         step = self.captures.derive(parent, Source.ATTRIBUTE, "_storage", test=Test.OWN_ARRAY)
         step.name, step.is_argument = self.captures.steps[parent].name, True
         array = self.pass_array(step, ndarray.dtype, len(ndarray.shape), ndarray.element_shape, clamped)

@@ -18,24 +18,29 @@ T take(llvm::Expected<T> result) {
   return std::move(*result);
 }
 
+struct Object {
+  explicit Object(std::string_view bytes) : file(take(ElfFile::create(bytes))), sections(take(file.sections())) {}
+
+  std::string name_of(const ElfFile::Elf_Sym& symbol) const { return take(symbol.getName(names)).str(); }
+  uint64_t offset_of(const ElfFile::Elf_Sym& symbol) const { return starts.at(symbol.st_shndx) + symbol.st_value; }
+
+  ElfFile file;
+  ElfFile::Elf_Shdr_Range sections;
+  ElfFile::Elf_Sym_Range symbols;
+  llvm::StringRef names;
+  std::vector<uint64_t> starts;  // of each section in the image
+};
+
 class Linker {
  public:
-  explicit Linker(std::string_view object) : file_(take(ElfFile::create(object))), sections_(take(file_.sections())) {}
-
-  LinkedImage link() {
-    for (const auto& section : sections_) {
-      const bool loaded = (section.sh_flags & ELF::SHF_ALLOC) != 0;
-      starts_.push_back(loaded ? append(take(file_.getSectionContents(section)), section.sh_addralign) : 0);
-      if (section.sh_type != ELF::SHT_SYMTAB) continue;
-      symbols_ = take(file_.symbols(&section));
-      names_ = take(file_.getStringTableForSymtab(section));
-    }
-    for (const auto& symbol : symbols_) {
-      if (symbol.getType() == ELF::STT_FUNC && symbol.isDefined()) linked_.symbols[name_of(symbol)] = offset_of(symbol);
-    }
-    for (const auto& section : sections_) {
-      if (section.sh_type != ELF::SHT_RELA) continue;
-      for (const auto& relocation : take(file_.relas(section))) relocate(relocation, starts_[section.sh_info]);
+  LinkedImage link(std::vector<Object> objects) {
+    for (Object& object : objects) place(object);
+    for (const Object& object : objects) {
+      for (const auto& section : object.sections) {
+        if (section.sh_type != ELF::SHT_RELA) continue;
+        for (const auto& relocation : take(object.file.relas(section)))
+          relocate(object, relocation, object.starts[section.sh_info]);
+      }
     }
     return std::move(linked_);
   }
@@ -53,8 +58,19 @@ class Linker {
     return start;
   }
 
-  std::string name_of(const ElfFile::Elf_Sym& symbol) const { return take(symbol.getName(names_)).str(); }
-  uint64_t offset_of(const ElfFile::Elf_Sym& symbol) const { return starts_.at(symbol.st_shndx) + symbol.st_value; }
+  void place(Object& object) {
+    for (const auto& section : object.sections) {
+      const bool loaded = (section.sh_flags & ELF::SHF_ALLOC) != 0;
+      object.starts.push_back(loaded ? append(take(object.file.getSectionContents(section)), section.sh_addralign) : 0);
+      if (section.sh_type != ELF::SHT_SYMTAB) continue;
+      object.symbols = take(object.file.symbols(&section));
+      object.names = take(object.file.getStringTableForSymtab(section));
+    }
+    for (const auto& symbol : object.symbols) {
+      if (symbol.getBinding() == ELF::STB_GLOBAL && symbol.isDefined())
+        linked_.symbols[object.name_of(symbol)] = object.offset_of(symbol);
+    }
+  }
 
   uint64_t import_slot(const std::string& name) {
     const auto [slot, is_new] = slots_.try_emplace(name);
@@ -65,33 +81,35 @@ class Linker {
     return slot->second;
   }
 
-  void relocate(const ElfFile::Elf_Rela& relocation, uint64_t section_start) {
-    const auto& symbol = symbols_[relocation.getSymbol(false)];
+  uint64_t target_of(const Object& object, const ElfFile::Elf_Sym& symbol, bool direct) {
+    if (symbol.isDefined()) return object.offset_of(symbol);
+    const std::string name = object.name_of(symbol);
+    const auto defined = linked_.symbols.find(name);
+    if (direct && defined != linked_.symbols.end()) return defined->second;
+    return import_slot(name) + (direct ? kJumpOffset : 0);
+  }
+
+  void relocate(const Object& object, const ElfFile::Elf_Rela& relocation, uint64_t section_start) {
+    const auto& symbol = object.symbols[relocation.getSymbol(false)];
     const uint32_t type = relocation.getType(false);
     const bool direct = type == ELF::R_X86_64_PC32 || type == ELF::R_X86_64_PLT32;
     const bool through_slot =
         symbol.isUndefined() &&
         (type == ELF::R_X86_64_GOTPCREL || type == ELF::R_X86_64_GOTPCRELX || type == ELF::R_X86_64_REX_GOTPCRELX);
     if (!direct && !through_slot)
-      throw InternalError("unexpected relocation " + file_.getRelocationTypeName(type).str());
-    const uint64_t target =
-        symbol.isDefined() ? offset_of(symbol) : import_slot(name_of(symbol)) + (direct ? kJumpOffset : 0);
+      throw InternalError("unexpected relocation " + object.file.getRelocationTypeName(type).str());
+    const uint64_t target = target_of(object, symbol, direct);
     const uint64_t place = section_start + relocation.r_offset;
     const auto distance = static_cast<int32_t>(target + relocation.r_addend - place);
     std::memcpy(&linked_.image.bytes[place], &distance, sizeof(distance));
   }
 
-  ElfFile file_;
-  ElfFile::Elf_Shdr_Range sections_;
-  ElfFile::Elf_Sym_Range symbols_;
-  llvm::StringRef names_;
-  std::vector<uint64_t> starts_;
   std::map<std::string, uint64_t> slots_;
   LinkedImage linked_;
 };
 
 }  // namespace
 
-LinkedImage link_image(std::string_view object) { return Linker(object).link(); }
+LinkedImage link_image(std::span<const std::string> objects) { return Linker().link({objects.begin(), objects.end()}); }
 
 }  // namespace qd::codegen

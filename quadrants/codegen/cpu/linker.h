@@ -1,8 +1,8 @@
 #pragma once
 
 #include <map>
+#include <span>
 #include <string>
-#include <string_view>
 
 #include "quadrants/core/artifact/artifact.h"
 
@@ -13,8 +13,8 @@ struct LinkedImage {
   std::map<std::string, uint64_t> symbols;
 };
 
-// Lays out a relocatable x86-64 ELF object as one block that runs at any page-aligned address. Each undefined symbol
-// becomes an import.
-LinkedImage link_image(std::string_view object);
+// Lays out relocatable x86-64 ELF objects as one block that runs at any page-aligned address. Each symbol that none
+// defines becomes an import.
+LinkedImage link_image(std::span<const std::string> objects);
 
 }  // namespace qd::codegen

@@ -31,14 +31,14 @@ Value* solid_elements(CpuFunction& entry, const ir::Array& array) {
 }
 
 // The scalar cycles of a region, from the trip counts of this launch. Null if one of them is not known before the loop.
-Value* cycles_at_launch(CpuFunction& entry, const ParallelTask& task, const ir::Region& region) {
-  const ir::Function& f = task.f;
+Value* cycles_at_launch(CpuFunction& entry, ir::Value outermost, const ir::Region& region) {
+  const ir::Function& f = entry.kernel.function;
   llvm::IRBuilder<>& ir = entry.ir;
   const auto real = [&](float value) { return entry.scalar.constant(Number::real(Type::F32, value)); };
   // A bound that is an outer counter, as in a triangular loop, is at worst that counter's own.
   const auto bound = [&](ir::Value loop, size_t side) -> Value* {
     ir::Value value = f.operand(loop, side);
-    while (!f.is_invariant(value, task.loop)) {
+    while (!f.is_invariant(value, outermost)) {
       const auto outer = f.counter_bounds(ir::displacement_of(f, value).base);
       if (outer.empty() || std::abs(ir::displacement_of(f, value).offset) > 1) return nullptr;
       value = outer[side];
@@ -54,7 +54,7 @@ Value* cycles_at_launch(CpuFunction& entry, const ParallelTask& task, const ir::
     Value* begin = f[node].op == Op::For ? bound(node, 0) : real(0);
     Value* end = f[node].op == Op::For ? bound(node, 1) : real(1);
     for (const ir::Region& inner : f.control(node).regions) {
-      Value* once = begin && end ? cycles_at_launch(entry, task, inner) : nullptr;
+      Value* once = begin && end ? cycles_at_launch(entry, outermost, inner) : nullptr;
       if (!once) return nullptr;
       total = ir.CreateFAdd(total, ir.CreateFMul(once, ir.CreateMaxNum(ir.CreateFSub(end, begin), real(0))));
     }
@@ -96,7 +96,7 @@ void emit_dispatch(CpuFunction& entry, const ParallelTask& task, llvm::Function*
   scalar.store(targets, loop, offsetof(ParallelLoop, targets));
   scalar.store(ir.getInt32(task.targets.size()), loop, offsetof(ParallelLoop, target_count));
   scalar.store(ir.getInt32(plan.accumulator_lanes), loop, offsetof(ParallelLoop, lanes));
-  Value* counted = plan.cost.unbounded ? cycles_at_launch(entry, task, task.f.region(task.loop)) : nullptr;
+  Value* counted = plan.cost.unbounded ? cycles_at_launch(entry, task.loop, task.f.region(task.loop)) : nullptr;
   scalar.store(counted ? ir.CreateFDiv(counted, scalar.constant(Number::of(Type::F32, plan.accumulator_lanes)))
                        : scalar.constant(Number::real(Type::F32, plan.cycles)),
                loop, offsetof(ParallelLoop, cycles));
@@ -104,6 +104,23 @@ void emit_dispatch(CpuFunction& entry, const ParallelTask& task, llvm::Function*
   scalar.store(byte(plan.cost.unbounded && !counted), loop, offsetof(ParallelLoop, unbounded));
   scalar.store(byte(plan.in_order), loop, offsetof(ParallelLoop, in_order));
   entry.call_runtime(abi::kParallelFor, {loop});
+}
+
+// Letting the host interrupt costs more than a short loop does, so that waits for a loop that may take long.
+void emit_serial(CpuFunction& entry, std::span<const ir::Value> nodes) {
+  const ir::Function& f = entry.kernel.function;
+  size_t emitted = 0;
+  for (size_t i = 0; i < nodes.size(); ++i) {
+    const ir::Region alone{.nodes = {nodes[i]}};
+    if (!f.is_control(nodes[i]) || !ir::cost_of(f, alone).unbounded) continue;
+    entry.serial.emit(nodes.subspan(emitted, i - emitted), nullptr);
+    emitted = i;
+    Value* cycles = f[nodes[i]].op == Op::For ? cycles_at_launch(entry, nodes[i], alone) : nullptr;
+    Value* most = entry.scalar.constant(Number::real(Type::F32, kLongCycles));
+    entry.scalar.when(cycles ? entry.ir.CreateFCmpOGT(cycles, most) : entry.ir.getTrue(),
+                      [&] { entry.call_runtime(abi::kExpectLongRun, {}); });
+  }
+  entry.serial.emit(nodes.subspan(emitted), nullptr);
 }
 
 }  // namespace
@@ -115,7 +132,7 @@ void emit_cpu_task(llvm::Module& module, KernelState& kernel, ir::Value task, co
   if (f.parallel_loop_of(task) == ir::kNoValue) {
     entry.vector_loops = LanePlanner(f, kernel.uses, options).plan_serial(f.region(task));
     entry.scalar_math = true;
-    entry.serial.emit(f.region(task).nodes, nullptr);
+    emit_serial(entry, f.region(task).nodes);
   } else {
     const ParallelTask parallel(kernel, task, options);
     const LanePlan& plan = parallel.plan;

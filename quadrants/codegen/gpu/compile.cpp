@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 #include <llvm/ADT/StringExtras.h>
-#include <llvm/Bitcode/BitcodeWriter.h>
 
 #include "quadrants/codegen/gpu/exits.h"
 #include "quadrants/codegen/gpu/math_library.h"
@@ -28,6 +27,7 @@ Artifact compile_for_gpu(const ir::Function& function, const GpuOptions& options
   vendor.prepare(machine.module);
 
   KernelState kernel(function, options.common.fast_math);
+  kernel.remarks = options.common.remarks;
   GpuModule gpu{.module = machine.module,
                 .kernel = kernel,
                 .vendor = vendor,
@@ -40,19 +40,16 @@ Artifact compile_for_gpu(const ir::Function& function, const GpuOptions& options
     artifact.gpu_tasks.push_back(emit_gpu_task(gpu, task, symbol_of(artifact.name, number)));
   }
   artifact.frame_bytes = gpu.frame_bytes;
+  options.common.end_stage("emit_llvm");
 
   link_math_library(machine.module, options.target.vendor);
   machine.verify();
   optimise_for_gpu(machine);
   arm_traps(machine.module);
-  if (options.dump_bitcode) {
-    std::string bitcode;
-    llvm::raw_string_ostream stream(bitcode);
-    llvm::WriteBitcodeToFile(machine.module, stream);
-    options.dump_bitcode(bitcode);
-  }
+  if (options.dump_bitcode) options.dump_bitcode(machine.bitcode());
   const std::string image = vendor.link(machine.emit());
   artifact.image.bytes.assign(image.begin(), image.end());
+  options.common.end_stage("machine_code");
   return artifact;
 }
 

@@ -1,11 +1,16 @@
 #include "quadrants/codegen/llvm/machine.h"
 
 #include <llvm-c/Target.h>
+#include <llvm/Bitcode/BitcodeReader.h>
+#include <llvm/Bitcode/BitcodeWriter.h>
+#include <llvm/CodeGen/Passes.h>
 #include <llvm/IR/DiagnosticInfo.h>
 #include <llvm/IR/DiagnosticPrinter.h>
+#include <llvm/IR/InstIterator.h>
 #include <llvm/IR/LegacyPassManager.h>
 #include <llvm/IR/Verifier.h>
 #include <llvm/MC/TargetRegistry.h>
+#include <llvm/Pass.h>
 #include <llvm/Target/TargetMachine.h>
 #include <llvm/Transforms/Utils/Cloning.h>
 
@@ -60,13 +65,42 @@ llvm::TargetMachine& machine_for(const MachineSpec& spec) {
   return *machine;
 }
 
+// LLVM takes every constant out of a loop, however many there are, and then needs cubic time to put them back.
+bool has_too_many_constants(const llvm::Function& function) {
+  constexpr size_t kMaxHoisted = 128;
+  llvm::DenseSet<const llvm::Value*> constants;
+  for (const llvm::Instruction& instruction : llvm::instructions(function)) {
+    for (const llvm::Value* operand : instruction.operand_values()) {
+      if (llvm::isa<llvm::Constant>(operand) &&
+          (operand->getType()->isFloatTy() || operand->getType()->isDoubleTy() || operand->getType()->isVectorTy())) {
+        constants.insert(operand);
+      }
+    }
+  }
+  return constants.size() > kMaxHoisted;
+}
+
+struct BackEndPasses : llvm::legacy::PassManager {
+  void add(llvm::Pass* pass) override {
+    if (!hoists && pass->getPassID() == &llvm::EarlyMachineLICMID) {
+      left_out.emplace_back(pass);
+    } else {
+      PassManager::add(pass);
+    }
+  }
+
+  bool hoists = true;
+  std::vector<std::unique_ptr<llvm::Pass>> left_out;
+};
+
 std::string run_back_end(llvm::Module& module, llvm::TargetMachine& machine, llvm::CodeGenFileType type) {
   struct Run {
     llvm::SmallString<0> bytes;
     llvm::raw_svector_ostream stream{bytes};
-    llvm::legacy::PassManager passes;
+    BackEndPasses passes;
   };
   auto run = std::make_unique<Run>();
+  run->passes.hoists = !machine.getTargetTriple().isX86() || llvm::none_of(module, has_too_many_constants);
   if (machine.addPassesToEmitFile(run->passes, run->stream, nullptr, type))
     throw InternalError("LLVM cannot emit this code");
   try {
@@ -89,12 +123,33 @@ void collect_error(const llvm::DiagnosticInfo* diagnostic, void* errors) {
 
 }  // namespace
 
-Machine::Machine(const MachineSpec& spec, const CommonOptions& options)
-    : module(owned_->module), target(machine_for(spec)), options_(options) {
-  owned_->context.setDiscardValueNames(true);
+std::unique_ptr<Machine::Owned> Machine::open(std::string_view bitcode) {
+  auto owned = std::make_unique<Owned>();
+  owned->context.setDiscardValueNames(true);
+  owned->module = bitcode.empty() ? std::make_unique<llvm::Module>("kernel", owned->context)
+                                  : llvm::cantFail(llvm::getLazyBitcodeModule({bitcode, "kernel"}, owned->context));
+  return owned;
+}
+
+Machine::Machine(const MachineSpec& spec, const CommonOptions& options, std::string_view bitcode)
+    : owned_(open(bitcode)), module(*owned_->module), target(machine_for(spec)), options_(options) {
   owned_->context.setDiagnosticHandlerCallBack(collect_error, &errors_);
   module.setTargetTriple(target.getTargetTriple());
   module.setDataLayout(target.createDataLayout());
+}
+
+std::string Machine::bitcode() const {
+  std::string bytes;
+  llvm::raw_string_ostream stream(bytes);
+  llvm::WriteBitcodeToFile(module, stream);
+  return bytes;
+}
+
+void Machine::keep_only(std::span<const std::string> functions) const {
+  for (llvm::Function& function : module) {
+    if (!function.hasLocalLinkage() && !llvm::is_contained(functions, function.getName())) function.deleteBody();
+  }
+  if (llvm::Error error = module.materializeAll()) throw InternalError(llvm::toString(std::move(error)));
 }
 
 void Machine::verify() const {

@@ -3,6 +3,7 @@
 #include <llvm/IR/LLVMContext.h>
 #include <llvm/IR/Module.h>
 
+#include <span>
 #include <string>
 
 #include "quadrants/codegen/options.h"
@@ -23,12 +24,18 @@ struct MachineSpec {
 class Machine {
   struct Owned {
     llvm::LLVMContext context;
-    llvm::Module module{"kernel", context};
+    std::unique_ptr<llvm::Module> module;
   };
-  std::unique_ptr<Owned> owned_ = std::make_unique<Owned>();
+  static std::unique_ptr<Owned> open(std::string_view bitcode);
+  std::unique_ptr<Owned> owned_;
 
  public:
-  Machine(const MachineSpec& spec, const CommonOptions& options);
+  // The module starts empty, or as `bitcode`, whose functions are not read until `keep_only` is called.
+  Machine(const MachineSpec& spec, const CommonOptions& options, std::string_view bitcode = {});
+
+  std::string bitcode() const;
+  // Leaves only declarations of the other functions, unless they are private to the module.
+  void keep_only(std::span<const std::string> functions) const;
 
   // Does nothing unless the options ask for it.
   void verify() const;

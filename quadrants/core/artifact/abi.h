@@ -85,6 +85,8 @@ struct ParallelLoop {
 // Imports: void(Launch*, const ParallelLoop*), and void(Launch*, uint32_t site, const uint64_t* values).
 inline constexpr const char* kParallelFor = "qd_parallel_for";
 inline constexpr const char* kReport = "qd_report";
+// void(Launch*), before a serial loop that may take long.
+inline constexpr const char* kExpectLongRun = "qd_expect_long_run";
 
 }  // namespace abi
 }  // namespace qd

@@ -18,6 +18,15 @@ void CpuLaunch::report(abi::Launch* launch, uint32_t site, const uint64_t* words
   }
 }
 
+void CpuLaunch::before_long_loop(abi::Launch* launch) noexcept {
+  auto& self = *static_cast<CpuLaunch*>(launch);
+  try {
+    self.expect_long_run();
+  } catch (...) {
+    self.fail_with_current_exception();
+  }
+}
+
 // Text goes out in batches, but promptly enough for a long kernel to report its progress.
 void CpuLaunch::print(const std::string& text) {
   constexpr auto kInterval = std::chrono::milliseconds(20);

@@ -18,6 +18,7 @@ class CpuLaunch : public abi::Launch {
 
   // The import behind prints and failed checks.
   static void report(abi::Launch* launch, uint32_t site, const uint64_t* words) noexcept;
+  static void before_long_loop(abi::Launch* launch) noexcept;
 
   bool stopped() const { return stop.load(std::memory_order_relaxed) != 0; }
   // Before other threads work on the launch.

@@ -41,6 +41,7 @@ void* import_address(const std::string& name) {
   static const std::unordered_map<std::string_view, void*> imports{
       {abi::kParallelFor, address(parallel_for)},
       {abi::kReport, address(CpuLaunch::report)},
+      {abi::kExpectLongRun, address(CpuLaunch::before_long_loop)},
       // LLVM calls the first three where x86 has no instruction.
       ENTRY(memcpy) ENTRY(memset) C_LIBRARY(ENTRY, fmod, ) MATH_FUNCTIONS(C_LIBRARY, ENTRY)
           MATH_FUNCTIONS(SLEEF_WIDTHS, ENTRY)};

@@ -1,0 +1,30 @@
+"""The disk cache of compiled kernels. These use the options of `qd.init`, and before that the environment's."""
+
+from __future__ import annotations
+
+import pathlib
+
+from quadrants.lang import state
+from quadrants.lang.arch import cpu
+from quadrants.lang.config import Config
+
+__all__ = ["clear", "location", "size"]
+
+
+def _config() -> Config:
+    return state.program.config if state.program else Config(cpu)
+
+
+def location() -> pathlib.Path:
+    """Return the folder. It need not exist yet."""
+    return pathlib.Path(_config().offline_cache_file_path).expanduser()
+
+
+def size() -> int:
+    """Return the bytes that this user's entries take on disk."""
+    return _config()._disk_cache().size()
+
+
+def clear() -> int:
+    """Delete this user's entries and nothing else, and return the bytes freed. Running programs are not disturbed."""
+    return _config()._disk_cache().clear()

@@ -1,0 +1,96 @@
+"""The Python calls of a trace whose results another process must check, by making them again."""
+
+from __future__ import annotations
+
+import types
+from collections.abc import Mapping, Sequence
+from typing import Any, NoReturn
+
+import numpy as np
+
+from quadrants.fastcache.fingerprints import Fingerprints, NotPortableError, is_ours, public_name, public_objects
+from quadrants.lang import impl, misc, state
+from quadrants.storage.buffer_view import BufferView
+from quadrants.storage.containers import Container
+from quadrants.storage.tensors import Tensor
+from quadrants.tracer.captures import Captures
+
+_PURE_BUILTINS = frozenset(
+    f"builtins.{name}"
+    for name in """abs all any bool callable dict divmod enumerate float format int isinstance issubclass len list
+    max min pow range repr reversed round slice sorted str sum tuple zip""".split()
+)
+_LITERALS = (bool, int, float, str, bytes, type(None))
+
+
+def is_literal(value: Any) -> bool:
+    return type(value) in _LITERALS or (type(value) is tuple and all(map(is_literal, value)))
+
+
+def _needs_no_replay(callee: Any, kwargs: Mapping[str, Any]) -> bool:
+    """Whether a call depends only on the options and on its arguments, which the steps guard."""
+    if is_ours(callee):
+        reads_state = callee is impl.current_cfg or callee is misc.is_arch_supported
+        return not reads_state and not isinstance(getattr(callee, "__self__", None), (Container, Tensor, BufferView))
+    if "key" in kwargs:
+        return False
+    if (name := public_name(callee)) is not None:
+        return name in _PURE_BUILTINS or name.startswith("math.")
+    owner = callee.__self__ if isinstance(callee, types.BuiltinMethodType) else None
+    return type(owner) in (list, tuple, dict, str, int, float, np.ndarray) or isinstance(owner, np.generic)
+
+
+def _of_result(result: Any) -> Any:
+    """No step guards what a call returns, so all of it must be in the fingerprint."""
+    if type(result) in (list, tuple):
+        return type(result).__name__, *map(_of_result, result)
+    fingerprints = Fingerprints()
+    return fingerprints.contents(result) if isinstance(result, np.ndarray) else fingerprints.of_constant(result)
+
+
+class CallLog:
+    def __init__(self, captures: Captures) -> None:
+        self._captures = captures
+        self.calls: list[tuple[Any, ...]] = []  # each starts with the number of steps before it
+        self.obstacle: str | None = None
+
+    def _recipe(self, value: Any) -> tuple[str, Any]:
+        if is_literal(value):
+            return "literal", value
+        if (step := self._captures.step_of(value)) is not None:
+            return "step", step
+        if (name := public_name(value)) is not None:
+            return "public", name
+        raise NotPortableError(f"a Python call involves a {type(value).__name__} that was made while compiling")
+
+    def note(self, callee: Any, args: Sequence[Any], kwargs: Mapping[str, Any], result: Any) -> None:
+        if self.obstacle or _needs_no_replay(callee, kwargs):
+            return
+        try:
+            recipes = [self._recipe(value) for value in (callee, *args, *kwargs.values())]
+            self.calls.append((len(self._captures.steps), recipes, list(kwargs), _of_result(result)))
+        except NotPortableError as error:
+            self.obstacle = str(error)
+
+
+class _NoTrace:
+    """Stands in for the trace, so that a call that has come to use the kernel language fails instead of running."""
+
+    def __getattr__(self, name: str) -> NoReturn:
+        raise NotPortableError("a Python call computes at run time")
+
+
+def gives_the_same(call: Sequence[Any], values: Sequence[Any]) -> bool:
+    """Make a logged call again, given the value of each step before it."""
+    _, recipes, keywords, expected = call
+    callee, *args = (
+        item if kind == "literal" else values[item] if kind == "step" else public_objects()[item]
+        for kind, item in recipes
+    )
+    positional = len(args) - len(keywords)
+    state.thread.trace = _NoTrace()  # type: ignore[assignment]
+    try:
+        result = callee(*args[:positional], **dict(zip(keywords, args[positional:], strict=True)))
+    finally:
+        state.thread.trace = None
+    return _of_result(result) == expected
