@@ -46,6 +46,7 @@ def probe(python: str, compiler: str, clock: str, program: str, size: int, folde
     # PYTHONPATH could lead a peer to this checkout, and QD_* settings are meant for it too.
     is_ours = compiler == "ours"
     environment = {key: value for key, value in os.environ.items() if is_ours or not key.startswith("QD_")}
+    environment.pop("PYTHONDONTWRITEBYTECODE", None)  # An installed package has its bytecode, as the peers do.
     script = Path(__file__).with_name("probe.py")
     command = [python, *([] if is_ours else ["-E", "-s"]), str(script), clock, compiler, program, str(size), folder]
     done = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)

@@ -17,6 +17,7 @@ def peak_bytes() -> int:
 
 def main(clock: str, compiler: str, name: str, size: str, folder_name: str) -> None:
     folder = Path(folder_name)
+    sys.modules["torch"] = None  # type: ignore[assignment]  # No start should wait for it just because it is installed.
     start, cpu_start = time.perf_counter(), time.process_time()
     import programs
 

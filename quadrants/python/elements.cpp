@@ -36,10 +36,10 @@ size_t rank_of(const Storage& storage) { return storage.extents.size() - storage
 // The element's distance in bytes, if this is the host and `key` is a valid index made of Python ints.
 std::optional<int64_t> locate(const Attachment& self, PyObject* key, Index& index) {
   static PyObject* const trace_name = PyUnicode_InternFromString("trace");
-  if (!self.storage) return std::nullopt;
+  if (self.serial == 0) return std::nullopt;
   const auto trace = py::reinterpret_steal<py::object>(PyObject_GetAttr(self.thread.ptr(), trace_name));
   if (!trace) throw py::error_already_set();
-  if (!trace.is_none() || !self.storage) return std::nullopt;
+  if (!trace.is_none() || self.serial == 0) return std::nullopt;
   const std::span<PyObject* const> parts = PyTuple_CheckExact(key)
                                                ? std::span(PySequence_Fast_ITEMS(key), PyTuple_GET_SIZE(key))
                                                : std::span(&key, key == Py_None ? 0 : 1);
@@ -145,7 +145,8 @@ PyObject* attach(PyObject* object, PyObject* args) {
 }
 
 PyObject* detach(PyObject* object, PyObject* /*unused*/) {
-  std::exchange(attachment_of(object), {});
+  attachment_of(object).serial = 0;
+  if (KeepAttached::count == 0) std::exchange(attachment_of(object), {});
   Py_RETURN_NONE;
 }
 

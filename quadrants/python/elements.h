@@ -12,6 +12,16 @@ struct Attached {
   const Storage* storage = nullptr;
 };
 
+// While one exists, a container that is detached loses only its serial, and keeps its storage until it dies. So a
+// launch need hold only the container. The GIL guards this.
+struct KeepAttached {
+  KeepAttached() { ++count; }
+  KeepAttached(const KeepAttached&) = delete;
+  ~KeepAttached() { --count; }
+
+  static inline int count = 0;
+};
+
 bool is_container_type(PyTypeObject* type);
 inline const Attached& attached_to(PyObject* container) { return *reinterpret_cast<const Attached*>(container + 1); }
 

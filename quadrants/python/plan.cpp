@@ -35,19 +35,21 @@ class Plan::Binding {
   }
 
   int64_t first_failure(PyObject* const* arguments, bool fresh) {
-    const std::span fetches(plan_.fetches_);
-    for (size_t i = 0; i < fetches.size(); ++i) {
-      Fetch& how = fetches[i];
-      PyObject* object = objects_[i] = fetch(how, plan_.steps_[i], arguments);
-      if (how.is_ndarray && object && reinterpret_cast<PyObject*>(Py_TYPE(object)) == how.expected) {
-        if (const Attached& attached = attached_to(object); attached.serial == how.serial) {
-          objects_[++i] = Py_NewRef(attached.owner.ptr());
-          continue;
-        }
+    PyObject** const objects = objects_.data();
+    for (Fetch& how : plan_.fetches_) {
+      PyObject* object = nullptr;
+      if (how.source == Source::Attribute) {
+        if (PyObject* parent = objects[how.parent]) object = how.attribute.get(parent, objects[how.dictionary]);
+      } else {
+        object = how.source == Source::Argument ? Py_NewRef(arguments[how.parent]) : fetch(plan_.steps_[how.step]);
       }
-      const bool passes_value = how.test >= Test::Scalars || how.is_ndarray;
-      if ((passes_value || !fresh) && !(object ? holds(plan_.steps_[i], object) : how.test == Test::Absent))
-        return static_cast<int64_t>(i);
+      objects[how.step] = object;
+      if (how.ndarray_type) {
+        if (!object || Py_TYPE(object) != how.ndarray_type) return how.step;
+        if (attached_to(object).serial != how.serial && !bind_storage_of(how.step)) return how.step + 1;
+      } else if (const Step& step = plan_.steps_[how.step]; step.test >= Test::Scalars || !fresh) {
+        if (!(object ? holds(step, object) : step.test == Test::Absent)) return how.step;
+      }
     }
     return -1;
   }
@@ -60,11 +62,9 @@ class Plan::Binding {
     for (size_t i = 0; i < arrays.size(); ++i) {
       if (plan_.fixed_arrays_[i].extents || plan_.fixed_arrays_[i].data) arrays[i] = plan_.fixed_arrays_[i];
     }
-    for (size_t i = 0; i < plan_.steps_.size(); ++i) {
-      if (!plan_.fetches_[i].is_ndarray) continue;
-      const Attached& attached = attached_to(objects_[i]);
-      const bool is_attached = attached.owner.ptr() == objects_[i + 1];
-      arrays[plan_.steps_[i + 1].number] = (is_attached ? attached.storage : storage_in(objects_[i + 1]))->view();
+    for (const Fetch& how : plan_.fetches_) {
+      if (how.ndarray_type && !objects_[how.step + 1])
+        arrays[plan_.steps_[how.step + 1].number] = attached_to(objects_[how.step]).storage->view();
     }
   }
 
@@ -73,10 +73,10 @@ class Plan::Binding {
     recent.slots.assign(slots.begin(), slots.end());
     recent.executable = &executable;
     ++recent.changes;
-    for (size_t i = 0; i < plan_.steps_.size(); ++i) {
-      if (!plan_.fetches_[i].is_ndarray) continue;
-      const Attached& attached = attached_to(objects_[i]);
-      plan_.fetches_[i].serial = attached.owner.ptr() == objects_[i + 1] ? attached.serial : kNoSerial;
+    for (Fetch& how : plan_.fetches_) {
+      if (!how.ndarray_type) continue;
+      const uint64_t serial = attached_to(objects_[how.step]).serial;
+      how.serial = serial != 0 ? serial : kNoSerial;
     }
   }
 
@@ -85,20 +85,16 @@ class Plan::Binding {
   ForeignArrays& foreign;
 
  private:
-  // A new reference, or null.
-  PyObject* fetch(Fetch& how, const Step& step, PyObject* const* arguments) const {
-    if (how.source == Source::Argument) return Py_NewRef(arguments[how.parent]);
-    if (how.source != Source::Attribute) return fetch_other(step);
-    PyObject* parent = objects_[how.parent];
-    if (!parent) return nullptr;
-    if (how.test == Test::OwnArray && plan_.fetches_[how.parent].is_ndarray &&
-        reinterpret_cast<PyObject*>(Py_TYPE(parent)) == plan_.fetches_[how.parent].expected) {
-      if (PyObject* owner = attached_to(parent).owner.ptr()) return Py_NewRef(owner);
-    }
-    return how.attribute.get(parent, objects_[how.dictionary]);
+  bool bind_storage_of(uint32_t ndarray) {
+    const Step& step = plan_.steps_[ndarray + 1];
+    const Attached& attached = attached_to(objects_[ndarray]);
+    if (attached.serial != 0) return bind_own_array(step, attached.storage) && elements_match(step);
+    PyObject* storage = objects_[ndarray + 1] = fetch(step);
+    return storage && holds(step, storage);
   }
 
-  PyObject* fetch_other(const Step& step) const {
+  // A new reference, or null.
+  PyObject* fetch(const Step& step) const {
     switch (step.source) {
       case Source::Global:
         return Py_XNewRef(PyDict_GetItemWithError(step.holder, step.key));
@@ -111,7 +107,8 @@ class Plan::Binding {
     }
     PyObject* parent = objects_[step.parent];
     if (!parent || step.source == Source::Again) return Py_XNewRef(parent);
-    PyObject* object = PyObject_GetItem(parent, step.key);
+    PyObject* object =
+        step.source == Source::Item ? PyObject_GetItem(parent, step.key) : PyObject_GetAttr(parent, step.key);
     // The trace will meet the error again, and can say where.
     if (!object) PyErr_Clear();
     return object;
@@ -124,8 +121,7 @@ class Plan::Binding {
     return !object.is_none() && caster.load(object, false) ? static_cast<const Storage*>(caster.value) : nullptr;
   }
 
-  bool bind_own_array(const Step& step, py::handle object) {
-    const Storage* storage = storage_in(object);
+  bool bind_own_array(const Step& step, const Storage* storage) {
     if (!storage) return false;
     differs_ = true;
     arrays[step.number] = storage->view();
@@ -175,7 +171,7 @@ class Plan::Binding {
       case Test::NumPyArray:
         return bind_numpy_array(step, object) && elements_match(step);
       case Test::OwnArray:
-        return bind_own_array(step, object) && elements_match(step);
+        return bind_own_array(step, storage_in(object)) && elements_match(step);
       case Test::ForeignArray:
         differs_ = true;
         return foreign.bind(*step.library, object, step.type, step.rank, step.number, arrays[step.number]) &&
@@ -184,6 +180,7 @@ class Plan::Binding {
     return false;
   }
 
+  const KeepAttached keep_;
   const Plan& plan_;
   std::span<PyObject*> objects_;
   uint64_t changes_;
@@ -197,19 +194,29 @@ Plan::Plan(std::shared_ptr<Launchable> kernel, std::vector<Step> steps, const st
   recent_.slots.resize(kernel_->signature().slots);
   std::vector<uint32_t> dictionaries(steps_.size());
   for (Step& step : steps_) {
-    if (step.test == Test::OwnArray && step.source == Source::Attribute && step.parent + 1 == fetches_.size()) {
-      Fetch& parent = fetches_.back();
-      parent.is_ndarray =
-          parent.test == Test::OfType && is_container_type(reinterpret_cast<PyTypeObject*>(parent.expected));
+    const auto position = static_cast<uint32_t>(&step - steps_.data());
+    if (is_storage_of_last(step, position)) {
+      fetches_.back().ndarray_type = reinterpret_cast<PyTypeObject*>(steps_[step.parent].expected);
+      continue;
     }
     if (step.source == Source::Attribute && dictionaries[step.parent] == 0) dictionaries[step.parent] = objects_++;
-    fetches_.push_back({AttributeCache(step.key), step.expected, kNoSerial, step.parent,
-                        step.source == Source::Attribute ? dictionaries[step.parent] : 0, step.source, step.test});
+    fetches_.push_back({.attribute = AttributeCache(step.key),
+                        .serial = kNoSerial,
+                        .step = position,
+                        .parent = step.parent,
+                        .dictionary = step.source == Source::Attribute ? dictionaries[step.parent] : 0,
+                        .source = step.source});
     if (step.test != Test::ForeignArray) continue;
     step.library = &py::handle(step.expected).cast<const ArrayLibrary&>();
     ++foreign_arrays_;
     foreign_axes_ += step.rank;
   }
+}
+
+bool Plan::is_storage_of_last(const Step& step, uint32_t position) const {
+  if (step.test != Test::OwnArray || step.source != Source::Attribute || step.parent + 1 != position) return false;
+  const Step& last = steps_[step.parent];
+  return last.test == Test::OfType && is_container_type(reinterpret_cast<PyTypeObject*>(last.expected));
 }
 
 template <class Use>

@@ -67,16 +67,15 @@ class Plan {
  private:
   class Binding;
 
-  // What a warm call needs of a step, in one cache line.
-  struct alignas(64) Fetch {
+  // What a warm call needs of a step. It is small, because hundreds of them should stay in the first-level cache.
+  struct Fetch {
     AttributeCache attribute;
-    PyObject* expected;
-    uint64_t serial = 0;  // of the ndarray that was here in the recent launch
+    PyTypeObject* ndarray_type = nullptr;  // if this also stands for the next step, which passes the ndarray's storage
+    uint64_t serial = 0;                   // of the ndarray that was here in the recent launch
+    uint32_t step;
     uint32_t parent;
-    uint32_t dictionary = 0;  // where the walk holds the parent's
+    uint32_t dictionary;  // where the walk holds the parent's
     Source source;
-    Test test;
-    bool is_ndarray = false;  // and the next step passes its storage
   };
 
   // The last launch that had all its arrays on the device. One with the same arrays need not examine them again. The
@@ -93,12 +92,13 @@ class Plan {
   // Calls `use` with the compiler's kernel and the arrays, for a plan that was just traced.
   template <class Use>
   auto with_arrays(PyObject* const* arguments, Use use) const;
+  bool is_storage_of_last(const Step& step, uint32_t position) const;
   void launch(Binding& binding, std::span<uint64_t> results) const;
   py::object to_python(std::span<const uint64_t> words) const;
 
   std::shared_ptr<Launchable> kernel_;
   std::vector<Step> steps_;
-  mutable std::vector<Fetch> fetches_;  // one for each step
+  mutable std::vector<Fetch> fetches_;
   mutable Recent recent_;
   uint32_t objects_;  // that a walk holds: one for each step, then the dictionaries of those that are parents
   std::vector<ArrayView> fixed_arrays_;

@@ -209,7 +209,7 @@ class Fingerprints:
             vars(kind).get("_template_primitives"),
             [(field.name, field.compare, field.repr) for field in fields],
             list(getattr(kind, "_fields", ())) if issubclass(kind, tuple) else None,
-            [self.of(member) for member in kind.__members__.values()] if isinstance(kind, enum.EnumMeta) else None,
+            list(map(self.of, kind.__members__.values())) if issubclass(kind, enum.Enum) else None,
         )
 
     def of_source(self, source: Source, has_defaults_traced: bool) -> Any:
