@@ -15,7 +15,7 @@ qd_test(core float_format_test.cpp ir_test.cpp passes_test.cpp serialise_test.cp
 qd_test(runtime runtime_test.cpp)
 qd_test(codegen machine_test.cpp)
 target_link_libraries(codegen_test PRIVATE qd_llvm)
-qd_test(api kernel_test.cpp)
+qd_test(api cache_test.cpp kernel_test.cpp)
 
 function(qd_check_standalone name executable)
   add_test(NAME ${name} COMMAND ${CMAKE_COMMAND} -DNM=${CMAKE_NM} -DEXECUTABLE=$<TARGET_FILE:${executable}>

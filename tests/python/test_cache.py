@@ -146,6 +146,15 @@ def test_what_turns_it_off(name, value, monkeypatch):
     assert plus(1, 2) == 3 and len(entries()) == 1
 
 
+def test_fused_functions_use_it_too():
+    x, stored = np.arange(9, dtype=np.float32), []
+    for _ in range(2):
+        qd.init()
+        assert qd.fuse(lambda a: a * a + 1)(x).tolist() == (x * x + 1).tolist()
+        stored.append([entry.stat().st_ino for entry in entries()])
+    assert stored[0] == stored[1] != []
+
+
 def test_listings_and_explanations_always_compile():
     assert not hits()
     x = np.zeros(37, np.float32)

@@ -84,8 +84,9 @@ def _call(frame: Frame, node: ast.Call) -> Any:
         elif callee is str and len(args) == 1 and expr.has_runtime_value(args):
             return text.Text(text.pieces_of(args[0]))
     result = callee(*args, **kwargs)
-    if frame.trace.call_log is not None and not frame.source.is_library:
-        frame.trace.call_log.note(callee, args, kwargs, result)
+    if (log := frame.trace.call_log) is not None:
+        if not frame.source.is_library or frame.trace.captures.step_of(callee) is not None:
+            log.note(callee, args, kwargs, result)
     _warn_if_foreign(frame, node, callee)
     return frame.trace.unwrap(result)
 
