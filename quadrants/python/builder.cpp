@@ -1,5 +1,6 @@
 // The front end, as the tracer calls it: once for each operation in the source.
 #include <atomic>
+#include <map>
 
 #include "quadrants/api/kernel.h"
 #include "quadrants/core/frontend/block.h"
@@ -95,6 +96,8 @@ class Builder {
 
   Context c;
   ControlFlow flow;
+  // The slot and the address of the first field that was met in each allocation.
+  std::map<std::weak_ptr<std::byte>, std::pair<uint32_t, const std::byte*>, std::owner_less<>> records;
 
  private:
   static inline std::atomic<uint64_t> next_id = 0;
@@ -140,6 +143,11 @@ void bind_parameters(py::class_<Builder>& builder) {
                              .is_field = true};
              for (size_t axis = 0; axis < storage.extents.size(); ++axis)
                array.axes.push_back({storage.extents[axis], storage.strides[axis]});
+             const auto [slot, first] =
+                 b.records.try_emplace(storage.buffer, b.c.b.function().argument_slots, storage.buffer.get())
+                     .first->second;
+             array.record = slot;
+             array.record_offset = storage.buffer.get() - first;
              return add_array_parameter(b.c, std::move(array));
            })
       .def("extent", [](Builder& b, ir::ArrayId array,

@@ -309,6 +309,11 @@ TEST_P(Assembly, MathCallsTakeOneWholeRegister) {
   for (const Type type : {Type::F32, Type::F64}) {
     for (const Op op : kMathOps) {
       const std::string assembly = compile(elementwise(type, std::array{op}));
+      if (level.has_fma && (op == Op::Exp || op == Op::Log || op == Op::Log2 || op == Op::Tanh)) {
+        EXPECT_FALSE(contains(assembly, "Sleef_"));
+        EXPECT_TRUE(has_packed(assembly, type == Type::F32 ? "213ps" : "213pd")) << assembly;
+        continue;
+      }
       const int lanes = level.register_bits / bits_of(type);
       EXPECT_TRUE(
           contains(assembly, fmt::format("Sleef_{}{}{}_", info(op).name, type == Type::F32 ? 'f' : 'd', lanes)));

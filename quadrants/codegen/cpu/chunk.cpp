@@ -1,3 +1,4 @@
+#include <llvm/IR/IntrinsicsX86.h>
 #include <llvm/IR/Module.h>
 
 #include "quadrants/codegen/cpu/accumulator.h"
@@ -11,6 +12,11 @@ using llvm::Value;
 
 // In each lane of a short f32 sum.
 constexpr int64_t kBlockTerms = 16;
+// An output this large would not stay in a shared cache, so reading its lines in first only wastes bandwidth.
+constexpr int64_t kStreamedBytes = int64_t{48} << 20;
+// Short rows would leave too many lines half written.
+constexpr int64_t kStreamedRow = 256;
+constexpr int64_t kAlignedStretch = 2048;
 
 // Walks its iterations row by row, and each row a vector at a time.
 class ChunkFunction : public CpuFunction {
@@ -39,7 +45,9 @@ class ChunkFunction : public CpuFunction {
       // An inner loop could put any number of terms into one block.
       accumulators_.try_emplace(i, sums_, math_, f_[node].combine, f_.array_of(node).type, !task_.plan.cost.has_loops);
     }
+    decide_streaming(lengths);
     emit_rows(lengths);
+    if (streams_) scalar.when(streams_, [&] { ir.CreateIntrinsic(llvm::Intrinsic::x86_sse_sfence, {}); });
     for (const auto& [target, accumulator] : accumulators_) scalar.store(accumulator.result(), output(target));
     leave();
   }
@@ -54,6 +62,10 @@ class ChunkFunction : public CpuFunction {
   Value* is_exclusive(Op op) override {
     const abi::Sharing most = op == Op::Scatter ? abi::Sharing::PrivateScatter : abi::Sharing::Alone;
     return ir.CreateICmpULE(function->getArg(4), ir.getInt8(static_cast<uint8_t>(most)));
+  }
+
+  Value* streams(ir::Value store) override {
+    return std::ranges::count(task_.plan.streaming_stores, store) != 0 ? streams_ : nullptr;
   }
 
   void reduce(ir::Value node, Value* value) override {
@@ -80,6 +92,33 @@ class ChunkFunction : public CpuFunction {
   Value* index_at(size_t axis, Value* position) {
     return ir.CreateAdd(serial.values.held(f_.operand(task_.loop, 2 * axis)),
                         ir.CreateTrunc(position, ir.getInt32Ty()));
+  }
+
+  void decide_streaming(const LlvmValues& lengths) {
+    int64_t bytes = 0;
+    for (const ir::Value store : task_.plan.streaming_stores) bytes += size_of(f_.array_of(store).type);
+    if (bytes == 0) return;
+    Value* iterations = ir.getInt64(1);
+    for (Value* length : lengths) iterations = ir.CreateMul(iterations, length);
+    streams_ = ir.CreateAnd(ir.CreateICmpUGE(iterations, ir.getInt64(kStreamedBytes / bytes)),
+                            ir.CreateICmpUGE(lengths.back(), ir.getInt64(kStreamedRow)));
+    if (streams_ == ir.getFalse()) streams_ = nullptr;
+  }
+
+  // The first index from `index` on at which the first plain store is aligned, if that is worth a few single steps.
+  Value* aligned(Value* index, Value* count) {
+    if (task_.plan.streaming_stores.empty()) return index;
+    const ir::Value store = task_.plan.streaming_stores[0];
+    const ir::Array& array = f_.array_of(store);
+    const int64_t stride = array.axes[body_.params.size() - 1].stride;
+    const auto row = f_.trip_count(task_.loop, body_.params.size() - 1);
+    if (array.element_rank != 0 || (!streams_ && row && *row < kAlignedStretch)) return index;
+    serial.values.set(body_.params.back(), narrow(index));
+    Value* address = ir.CreatePtrToInt(serial.memory.uniform_address(store), ir.getInt64Ty());
+    const int64_t alignment = std::min<int64_t>(level.register_bits / 8, stride * lanes_.count);
+    Value* skipped = ir.CreateUDiv(ir.CreateAnd(ir.CreateNeg(address), alignment - 1), ir.getInt64(stride));
+    Value* pays = ir.CreateICmpSGE(count, ir.getInt64(kAlignedStretch));
+    return ir.CreateSelect(streams_ ? ir.CreateOr(streams_, pays) : pays, ir.CreateAdd(index, skipped), index);
   }
 
   void emit_rows(const LlvmValues& lengths) {
@@ -147,34 +186,55 @@ class ChunkFunction : public CpuFunction {
     });
   }
 
-  // Indices are i64 here, so that stepping past the end cannot wrap. Vectors always start a multiple of the lane count
-  // from the row's beginning.
+  // Runs at most a vector of iterations with the second copy of the body.
+  void run_edge(Value* index, Value* end) {
+    if (task_.plan.tail != LanePlan::Tail::Scalar) return run_masked(index, end);
+    scalar.count_up(narrow(index), narrow(end), 1, [&](Value* each) { run(serial, each, nullptr); });
+  }
+
+  // Indices are i64 here, so that stepping past the end cannot wrap. In a loop with reductions, vectors always start a
+  // multiple of the lane count from the row's beginning.
   void emit_stretch(Value* first, Value* count) {
+    const LanePlan& plan = task_.plan;
     row_begin_ = first;
     Value* begin = ir.CreateSExt(first, ir.getInt64Ty());
     Value* end = ir.CreateAdd(begin, count);
-    if (task_.plan.tail == LanePlan::Tail::Scalar) {
-      Value* rest = run_full(begin, count);
-      if (lanes_.count > 1)
-        scalar.count_up(narrow(rest), narrow(end), 1, [&](Value* index) { run(serial, index, nullptr); });
+    Value* width = ir.getInt64(lanes_.count);
+    if (lanes_.count == 1) {
+      run_full(begin, count);
       return;
     }
-    Value* interior_begin = begin;
-    Value* interior_end = end;
-    for (const auto& each : task_.plan.interior.begins) interior_begin = greatest(interior_begin, limit(each));
-    for (const auto& each : task_.plan.interior.ends) interior_end = least(interior_end, limit(each));
+    if (plan.tail == LanePlan::Tail::Merged) {
+      scalar.repeat({begin}, [&](const LlvmValues& carried) {
+        run_masked(carried[0], end);
+        Value* next = ir.CreateAdd(carried[0], width);
+        return LlvmValues{ir.CreateICmpSLT(next, end), next};
+      });
+      return;
+    }
+    // Full vectors run from `low` to `high`.
+    Value* low = begin;
+    Value* high = end;
+    for (const auto& each : plan.interior.begins) low = greatest(low, limit(each));
+    for (const auto& each : plan.interior.ends) high = least(high, limit(each));
+    low = aligned(low, count);
+    const bool has_edges = low != begin || high != end;
+    Value* last_full = ir.CreateSub(high, width);
     scalar.repeat({begin}, [&](const LlvmValues& carried) {
-      Value* index = carried[0];
-      if (task_.plan.tail == LanePlan::Tail::Merged) {
-        run_masked(index, end);
-      } else {
-        Value* room = greatest(ir.CreateSub(interior_end, index), ir.getInt64(0));
-        index = run_full(index, ir.CreateSelect(ir.CreateICmpSGE(index, interior_begin), room, ir.getInt64(0)));
-        scalar.when(ir.CreateICmpSLT(index, end), [&] { run_masked(index, end); });
+      Value* room = greatest(ir.CreateSub(high, carried[0]), ir.getInt64(0));
+      Value* has_begun = ir.CreateICmpSGE(carried[0], low);
+      Value* index = run_full(carried[0], ir.CreateSelect(has_begun, room, ir.getInt64(0)));
+      Value* stop = least(ir.CreateAdd(index, width), end);
+      if (accumulators_.empty()) stop = ir.CreateSelect(has_begun, stop, least(stop, low));
+      Value* overlaps = ir.getFalse();
+      if (plan.repeatable) {
+        overlaps = ir.CreateAnd({has_begun, ir.CreateICmpSLT(index, high), ir.CreateICmpSGE(last_full, low)});
+        // It would have to fetch lines that have just been streamed out.
+        if (streams_) overlaps = ir.CreateAnd(overlaps, ir.CreateNot(streams_));
       }
-      Value* next = ir.CreateAdd(index, ir.getInt64(lanes_.count));
-      const bool has_edges = task_.plan.tail == LanePlan::Tail::Merged || !task_.plan.interior.known.empty();
-      return LlvmValues{has_edges ? ir.CreateICmpSLT(next, end) : ir.getFalse(), next};
+      scalar.when(ir.CreateAnd(ir.CreateICmpSLT(index, end), ir.CreateNot(overlaps)), [&] { run_edge(index, stop); });
+      Value* next = ir.CreateSelect(overlaps, last_full, stop);
+      return LlvmValues{has_edges ? ir.CreateICmpSLT(next, end) : overlaps, next};
     });
   }
 
@@ -190,6 +250,7 @@ class ChunkFunction : public CpuFunction {
   Arithmetic math_;
   std::map<size_t, Accumulator> accumulators_;  // by target
   Value* row_begin_ = nullptr;
+  Value* streams_ = nullptr;
 };
 
 }  // namespace

@@ -5,7 +5,9 @@
 
 #include <algorithm>
 
+#include "quadrants/codegen/cpu/vector_math.h"
 #include "quadrants/codegen/llvm/narrow_floats.h"
+#include "quadrants/core/analysis/accumulators.h"
 #include "quadrants/core/error.h"
 
 namespace qd::codegen {
@@ -39,7 +41,7 @@ CpuFunction::CpuFunction(llvm::Module& module, KernelState& kernel, const std::s
       level(options.level),
       function(create_function(module, name, extra_params)),
       ir(llvm::BasicBlock::Create(module.getContext(), "", function)),
-      scalar(ir, 1, {level.has_fma, level.has_gather, level.has_mask_registers}),
+      scalar(ir, 1, {level.has_fma, level.has_gather, level.has_mask_registers, level.register_bits}),
       serial(kernel, scalar, uniform, *this) {
   // The entry block is kept for stack slots and load_once.
   llvm::BasicBlock* start = scalar.new_block();
@@ -87,45 +89,67 @@ llvm::CallInst* CpuFunction::call_runtime(const char* name, LlvmValues operands)
   return call(name, ir.getVoidTy(), operands);
 }
 
-// Whole vectors of rounds run here, and the scalar loop takes the rest.
-void CpuFunction::run_ahead(ir::Value loop, Value*& counter, llvm::MutableArrayRef<Value*> carried) {
+// Whole vectors of rounds run here, and the scalar loop takes the rest unless the last vector is masked.
+bool CpuFunction::run_ahead(ir::Value loop, Value*& counter, llvm::MutableArrayRef<Value*> carried) {
   const auto found = vector_loops.find(loop);
-  if (found == vector_loops.end()) return;
-  const auto& [count, combines] = found->second;
+  if (found == vector_loops.end()) return false;
+  const auto& [count, masked, combines] = found->second;
   kernel.note({Remark::Kind::Lanes, loop, {}, count});
   const ir::Function& f = kernel.function;
   const ir::Region& body = f.region(loop);
   const Lanes lanes(ir, count, scalar.can);
+  const Arithmetic math(lanes, *this);
   const ir::LaneShapes shapes(f, loop);
   BodyEmitter emitter(kernel, lanes, shapes, *this);
+  const auto type = [&](size_t i) { return f.type_of(body.params[i + 1]); };
+  const auto total_type = [&](size_t i) {
+    return type(i) == Type::F32 ? accumulator_type(combines[i], type(i)) : type(i);
+  };
 
+  // The state starts with an index. Counts of rounds are unsigned, since they may exceed an i32.
+  const auto run_vector = [&](const LlvmValues& state, Value* end) {
+    Value* left = ir.CreateSub(end, state[0]);
+    Value* mask = masked ? lanes.to_mask(ir.CreateICmpSLT(lanes.ramp(ir.getInt32(0), 1), lanes.splat(left))) : nullptr;
+    emitter.values.set(body.params[0], state[0]);
+    for (size_t i = 0; i < carried.size(); ++i) emitter.values.set_plain(body.params[i + 1], state[i + 1]);
+    poll(loop);
+    emitter.emit(body.nodes, mask);
+    Value* index = ir.CreateAdd(state[0], ir.getInt32(count), "", false, !masked);
+    LlvmValues next{masked ? ir.CreateICmpUGT(left, ir.getInt32(count)) : ir.CreateICmpNE(index, end), index};
+    for (size_t i = 0; i < carried.size(); ++i)
+      next.push_back(lanes.blend(mask, emitter.values.plain(body.yields[i + 1], true), state[i + 1]));
+    return next;
+  };
   Value* end = ir.CreateBinaryIntrinsic(llvm::Intrinsic::smax, counter, serial.values.held(f.operand(loop, 1)));
-  end = ir.CreateAdd(counter, ir.CreateAnd(ir.CreateSub(end, counter), ir.getInt32(-count)));
-  const auto run = [&] {
-    LlvmValues slots;
+  if (!masked) end = ir.CreateAdd(counter, ir.CreateAnd(ir.CreateSub(end, counter), ir.getInt32(-count)));
+  // Blocks keep a long sum accurate.
+  const auto run_block = [&](const LlvmValues& state) {
+    Value* length = ir.CreateBinaryIntrinsic(llvm::Intrinsic::umin, ir.CreateSub(end, state[0]),
+                                             ir.getInt32(ir::kSumBlock * count));
+    Value* block_end = ir.CreateAdd(state[0], length);
+    LlvmValues partials{state[0]};
+    for (size_t i = 0; i < carried.size(); ++i)
+      partials.push_back(lanes.splat(lanes.constant(identity_of(combines[i], type(i)))));
+    partials = lanes.repeat(partials, [&](const LlvmValues& each) { return run_vector(each, block_end); });
+    LlvmValues next{ir.CreateICmpNE(block_end, end), block_end};
     for (size_t i = 0; i < carried.size(); ++i) {
-      Value* identities = lanes.splat(lanes.constant(identity_of(combines[i], f.type_of(body.params[i + 1]))));
-      slots.push_back(lanes.stack_slot(identities->getType()));
-      ir.CreateStore(ir.CreateInsertElement(identities, carried[i], uint64_t{0}), slots[i]);
+      Value* block = math.cast(math.across_lanes(combines[i], type(i), partials[i + 1]), type(i), total_type(i));
+      next.push_back(math.combine(combines[i], total_type(i), state[i + 1], block));
     }
-    const auto partial = [&](size_t i) { return ir.CreateLoad(lanes.vector_of(carried[i]->getType()), slots[i]); };
-    lanes.count_up(counter, end, count, [&](Value* index) {
-      emitter.values.set(body.params[0], index);
-      for (size_t i = 0; i < slots.size(); ++i) emitter.values.set_plain(body.params[i + 1], partial(i));
-      poll(loop);
-      emitter.emit(body.nodes, nullptr);
-      for (size_t i = 0; i < slots.size(); ++i)
-        ir.CreateStore(emitter.values.plain(body.yields[i + 1], true), slots[i]);
-    });
+    return next;
+  };
+  const auto run = [&] {
+    LlvmValues state{counter};
+    for (size_t i = 0; i < carried.size(); ++i) state.push_back(math.cast(carried[i], type(i), total_type(i)));
+    state = lanes.repeat(state, run_block);
     LlvmValues totals;
-    for (size_t i = 0; i < slots.size(); ++i) {
-      totals.push_back(Arithmetic(lanes, *this).across_lanes(combines[i], f.type_of(body.params[i + 1]), partial(i)));
-    }
+    for (size_t i = 0; i < carried.size(); ++i) totals.push_back(math.cast(state[i + 1], total_type(i), type(i)));
     return totals;
   };
   const LlvmValues totals = scalar.choose(ir.CreateICmpNE(counter, end), run, [&] { return LlvmValues(carried); });
   std::ranges::copy(totals, carried.begin());
   counter = end;
+  return masked;
 }
 
 Value* CpuFunction::call_pure(const std::string& name, llvm::ArrayRef<Value*> operands) {
@@ -174,7 +198,9 @@ Value* CpuFunction::math(ir::Op op, Type type, llvm::ArrayRef<Value*> operands) 
   if (op == ir::Op::Rsqrt) return Arithmetic(scalar, *this).exact_rsqrt(operands[0]);
   const bool is_vector = operands[0]->getType()->isVectorTy();
   if (scalar_math && !is_vector) return c_library_math(op, type, operands);
-  Value* result = sleef_math(op, type, operands);
+  const auto library = [&] { return sleef_math(op, type, operands); };
+  if (Value* inlined = level.has_fma ? inline_math(scalar, op, operands, library) : nullptr) return inlined;
+  Value* result = library();
   if (type != Type::F64 || (op != ir::Op::Exp && op != ir::Op::Pow)) return result;
   // These two overflow a little too early.
   Value* magnitude = ir.CreateUnaryIntrinsic(llvm::Intrinsic::fabs, result);

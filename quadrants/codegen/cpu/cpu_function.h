@@ -18,7 +18,7 @@ class CpuFunction : public TaskTarget {
   llvm::Value* base_address(ir::ArrayId array) override;
   llvm::Value* is_exclusive(ir::Op /*op*/) override { return ir.getTrue(); }
   void reduce(ir::Value node, llvm::Value* value) override;
-  void run_ahead(ir::Value loop, llvm::Value*& counter, llvm::MutableArrayRef<llvm::Value*> carried) override;
+  bool run_ahead(ir::Value loop, llvm::Value*& counter, llvm::MutableArrayRef<llvm::Value*> carried) override;
   llvm::Value* math(ir::Op op, Type type, llvm::ArrayRef<llvm::Value*> operands) override;
   llvm::Value* convert(llvm::Value* value, Type from, Type to) override;
   llvm::Value* block_operation(ir::Value node) override;

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "quadrants/core/analysis/affine.h"
+
 namespace qd::codegen {
 namespace {
 
@@ -22,11 +24,13 @@ constexpr float kMaxCycles = 1e12F;
 
 }  // namespace
 
+bool is_short_list(const ir::Function& function, ir::Value loop) {
+  return function[loop].op == Op::Loop || function[function.operand(loop, 1)].op == Op::Load;
+}
+
 float LaneCost::trips(ir::Value loop) const {
   if (const auto fixed = f_.trip_count(loop)) return static_cast<float>(*fixed);
-  // A bound that is read from memory is usually the length of a short list.
-  const bool listed = f_[loop].op == Op::Loop || f_[f_.operand(loop, 1)].op == Op::Load;
-  return listed ? 12 : 100;
+  return is_short_list(f_, loop) ? 12 : 100;
 }
 
 float LaneCost::of_arithmetic(ir::Value node) const {
@@ -36,7 +40,8 @@ float LaneCost::of_arithmetic(ir::Value node) const {
   const bool divides = f_[node].op >= Op::Quot && f_[node].op <= Op::Mod && is_integer(type);
   if (divides && bits_of(type) == 64) return cycles;
   return cycles * std::max(1 / lanes_,
-                           static_cast<float>(std::max(bits_of(type), 32)) / static_cast<float>(level_.register_bits));
+                           static_cast<float>(std::max(bits_of(type), is_integer(type) && type != Type::U1 ? 16 : 32)) /
+                               static_cast<float>(level_.register_bits));
 }
 
 float LaneCost::of_access(ir::Value node, ir::Value previous) const {
@@ -48,16 +53,15 @@ float LaneCost::of_access(ir::Value node, ir::Value previous) const {
   const auto indices = f_.indices(node);
   bool erratic = false;
   bool strided = false;
-  bool same_element = f_[previous].op == op && f_[previous].imm == f_[node].imm;
+  const bool is_next = f_[previous].op == op && ir::distance(f_, previous, node) == size_of(array.type);
   for (size_t axis = 0; axis < indices.size(); ++axis) {
     const ir::LaneShape shape = shapes_[indices[axis]];
     const int64_t stride = array.axes[axis].stride;
     erratic |= shape.kind == ir::LaneShape::Kind::Varying;
     strided |= !shape.is_uniform() && (stride == ir::kDynamic || stride > 4 * size_of(array.type) || shape.stride > 1);
-    same_element = same_element && (f_[indices[axis]].op == Op::Const || f_.operand(previous, axis) == indices[axis]);
   }
   if (!erratic && !strided) return cycles * 32 / static_cast<float>(level_.register_bits);
-  if (same_element) return kNextComponent;
+  if (is_next) return kNextComponent;
   return op == Op::Store ? kScatter : erratic ? kGather : kStridedLoad;
 }
 

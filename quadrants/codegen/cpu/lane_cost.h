@@ -7,6 +7,9 @@
 
 namespace qd::codegen {
 
+// A guess: a bound that is read from memory is usually the length of a short list, and a `while` is short too.
+bool is_short_list(const ir::Function& function, ir::Value loop);
+
 // Estimates the cycles that one iteration of a loop takes. It is meant to rank ways to spread that loop over lanes.
 class LaneCost {
  public:

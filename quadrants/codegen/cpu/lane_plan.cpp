@@ -19,12 +19,15 @@ using ir::Usage;
 // Well inside the smallest thread stack.
 constexpr int64_t kMaxLocalBytes = 1 << 20;
 
+constexpr int kMaxLanes = 32;
+constexpr int64_t kMaxQuadrupledNodes = 16;
 constexpr int64_t kMaxDoubledNodes = 200;
+constexpr int64_t kMaxDoubledDividingNodes = 700;
 constexpr int64_t kMaxScalarTailNodes = 24;
 constexpr int64_t kMaxCopiedNodes = 150;
 constexpr int64_t kMaxInteriorNodes = 500;
 constexpr int64_t kMaxVectorLoopNodes = 1000;
-constexpr float kVectorLoopSetup = 12;
+constexpr float kVectorLoopSetup = 8;
 // The estimates are rough, so the plainer plan gives way only to a clear gain.
 constexpr float kClearGain = 0.8F;
 
@@ -32,17 +35,35 @@ constexpr float kClearGain = 0.8F;
 
 int LanePlanner::natural_lanes(ir::Value loop, const ir::Cost& cost) const {
   if (options_.lanes != 0) return options_.lanes;
-  int64_t narrow = 0;
-  int64_t wide = 0;
+  const ir::LaneShapes shapes(f_, loop);
+  std::map<int, int64_t> values_of_width;
   bool accumulates = !f_.control(loop).results.empty();
+  int64_t nodes_in_loops = 0;
+  int64_t divisions = 0;
   f_.walk(f_.region(loop), [&](ir::Value value) {
     const Type type = f_.type_of(value);
-    if (type != Type::Void && type != Type::U1) ++(bits_of(type) == 64 ? wide : narrow);
+    if (type != Type::Void && type != Type::U1 && shapes[value].kind == ir::LaneShape::Kind::Varying)
+      ++values_of_width[std::max(bits_of(type), is_integer(type) ? 16 : 32)];
     accumulates |= f_[value].op == Op::Reduce && cost.nodes <= kMaxScalarTailNodes;
+    const Op op = f_[value].op;
+    divisions += (op == Op::Div || op == Op::Sqrt || op == Op::Rsqrt) && shapes[value].is_varying();
+    if (!is_loop(f_[value].op) || cost.nodes > kMaxScalarTailNodes) return;
+    const ir::Cost inside = ir::cost_of(f_, f_.region(value));
+    const bool is_chain = inside.pure && f_.carried_params(value).size() == 1;
+    nodes_in_loops += is_chain ? inside.nodes : kMaxQuadrupledNodes + 1;
   });
-  int lanes = options_.level.register_bits / (wide > narrow ? 64 : 32);
-  // An inner loop or a sum waits on its own previous round. Two registers for each value give two independent chains.
-  if ((cost.has_loops || accumulates) && cost.nodes <= kMaxDoubledNodes) lanes *= 2;
+  const int64_t usual = values_of_width[32];
+  const int width = values_of_width[64] > usual + values_of_width[16]   ? 64
+                    : values_of_width[16] > usual + values_of_width[64] ? 16
+                                                                        : 32;
+  int lanes = options_.level.register_bits / width;
+  // An inner loop or a sum waits on its own previous round. Two registers for each value give two independent chains,
+  // and a short chain through a single value leaves room for four.
+  // A solver waits so long on its divisions that two chains gain even though they spill.
+  const int64_t most_nodes = divisions >= 4 ? kMaxDoubledDividingNodes : kMaxDoubledNodes;
+  if ((cost.has_loops || accumulates) && cost.nodes <= most_nodes) lanes *= 2;
+  if (cost.has_loops && nodes_in_loops <= kMaxQuadrupledNodes && cost.nodes <= kMaxScalarTailNodes) lanes *= 2;
+  lanes = std::min(lanes, kMaxLanes);
   const auto row = f_.trip_count(loop, f_.counters(loop).size() - 1);
   if (row && *row < lanes) lanes = *row <= 2 ? 1 : static_cast<int>(std::bit_ceil(static_cast<uint64_t>(*row)));
   return lanes == 2 ? 4 : lanes;
@@ -94,7 +115,9 @@ void LanePlanner::plan_inner(const ir::Region& region, InnerPlan& plan) const {
     if (f_[node].op != Op::For) continue;
     const ir::Region& body = f_.region(node);
     const ir::Cost cost = ir::cost_of(f_, body);
-    const int lanes = cost.nodes <= kMaxVectorLoopNodes ? natural_lanes(node, cost) : 1;
+    const bool masked = is_short_list(f_, node);
+    int lanes = cost.nodes <= kMaxVectorLoopNodes ? natural_lanes(node, cost) : 1;
+    if (masked && options_.lanes == 0) lanes = std::min(lanes, options_.level.register_bits / 32);
     auto combines = lanes > 1 && obstacle(node, lanes).empty() ? independent_rounds(node) : std::nullopt;
     if (!combines) continue;
     const ir::LaneShapes shapes(f_, node);
@@ -102,9 +125,11 @@ void LanePlanner::plan_inner(const ir::Region& region, InnerPlan& plan) const {
     const float scalar_round = LaneCost(f_, shapes, options_.level, 1).of(body, plan.cycles) + 1;
     const float trips = vector.trips(node);
     const float remainder = std::fmod(trips, static_cast<float>(lanes));
-    const float cycles = kVectorLoopSetup + (trips - remainder) * vector.of(body) + remainder * scalar_round;
+    // Half of a masked last vector is idle, on average.
+    const float cycles = kVectorLoopSetup + (masked ? (trips + static_cast<float>(lanes) / 2) * vector.of(body)
+                                                    : (trips - remainder) * vector.of(body) + remainder * scalar_round);
     if (options_.lanes == 0 && cycles > kClearGain * trips * scalar_round) continue;
-    plan.loops[node] = {lanes, std::move(*combines)};
+    plan.loops[node] = {lanes, masked, std::move(*combines)};
     plan.cycles[node] = cycles;
     // What remains for the scalar loop is too little to be worth more code.
     f_.walk(body, [&](ir::Value inner) { plan.loops.erase(inner); });
@@ -116,6 +141,38 @@ VectorLoops LanePlanner::plan_serial(const ir::Region& task) const {
   InnerPlan inner;
   plan_inner(task, inner);
   return std::move(inner.loops);
+}
+
+void LanePlanner::plan_stores(ir::Value loop, LanePlan& plan) const {
+  std::set<ir::ArrayId> read;
+  std::set<ir::ArrayId> written;
+  bool only_stores = true;
+  f_.walk(f_.region(loop), [&](ir::Value value) {
+    const Op op = f_[value].op;
+    if (!is_access(op) || f_.array_of(value).space == ir::Space::Local) return;
+    (op == Op::Store ? written : read).insert(f_.array_of(value).alias_class);
+    only_stores &= op == Op::Load || op == Op::Store;
+  });
+  // Aligning the vectors would change how a reduction rounds.
+  if (!only_stores) return;
+  plan.repeatable = std::ranges::none_of(written, [&](ir::ArrayId id) { return read.contains(id); });
+  for (const ir::Value node : f_.region(loop).nodes) {
+    if (f_[node].op != Op::Store || f_.array_of(node).space == ir::Space::Local ||
+        read.contains(f_.array_of(node).alias_class) || plan.cost.has_loops) {
+      continue;
+    }
+    // Each counter has an axis of its own, so the store is known before the body runs.
+    const ir::Array& array = f_.array_of(node);
+    const auto indices = f_.indices(node).first(array.rank() - array.element_rank);
+    const int64_t stride = indices.empty() ? 0 : array.axes[indices.size() - 1].stride;
+    int64_t element = size_of(array.type);
+    for (size_t axis = indices.size(); axis < array.rank(); ++axis) element *= array.axes[axis].extent;
+    const auto is_constant = [&](ir::Value index) { return f_.integer(index).has_value(); };
+    if (std::ranges::equal(indices, f_.counters(loop)) && stride == element &&
+        std::ranges::all_of(f_.indices(node).last(array.element_rank), is_constant)) {
+      plan.streaming_stores.push_back(node);
+    }
+  }
 }
 
 LanePlan LanePlanner::plan_parallel(ir::Value loop) const {
@@ -160,6 +217,7 @@ LanePlan LanePlanner::plan_parallel(ir::Value loop) const {
   } else if (cost.has_loops || cost.nodes > kMaxScalarTailNodes || cost.cycles > kMaxScalarTailNodes) {
     plan.tail = cost.nodes <= kMaxCopiedNodes ? LanePlan::Tail::Masked : LanePlan::Tail::Merged;
   }
+  if (plan.lanes > 1 && plan.tail != LanePlan::Tail::Merged) plan_stores(loop, plan);
   return plan;
 }
 

@@ -11,6 +11,7 @@ namespace qd::codegen {
 // A For in scalar code whose rounds are independent, and run on lanes.
 struct VectorLoop {
   int lanes;
+  bool masked;                    // short lists leave too much to a scalar remainder
   std::vector<Combine> combines;  // for each carried value
 };
 using VectorLoops = std::map<ir::Value, VectorLoop>;
@@ -29,7 +30,10 @@ struct LanePlan {
   // The lanes that reductions are spread over, even where one runs at a time. That keeps their rounding the same.
   int accumulator_lanes = 1;
   Tail tail = Tail::Scalar;
-  bool in_order = false;  // one thread, ascending
+  bool in_order = false;    // one thread, ascending
+  bool repeatable = false;  // running an iteration twice does no harm, so a row's last vector may overlap
+  // Stores that fill an array which the loop does not read. If that is large, they bypass the cache.
+  ir::Values streaming_stores;
   ir::Interior interior;
   VectorLoops vector_loops;
   ir::Cost cost;
@@ -55,6 +59,7 @@ class LanePlanner {
   int natural_lanes(ir::Value loop, const ir::Cost& cost) const;
   // Why a loop must not run on that many lanes, or nothing.
   std::string_view obstacle(ir::Value loop, int lanes) const;
+  void plan_stores(ir::Value loop, LanePlan& plan) const;
   std::optional<std::vector<Combine>> independent_rounds(ir::Value loop) const;
   void plan_inner(const ir::Region& region, InnerPlan& plan) const;
 

@@ -1,5 +1,7 @@
 #include "quadrants/codegen/llvm/access_emitter.h"
 
+#include <algorithm>
+
 #include "quadrants/core/analysis/affine.h"
 #include "quadrants/core/artifact/signature.h"
 
@@ -37,38 +39,58 @@ std::optional<AtomicRMWInst::BinOp> native_atomic(Combine combine, Type type, co
 
 }  // namespace
 
-// In bytes, if it is known while compiling.
-std::optional<int64_t> AccessEmitter::distance(ir::Value from, ir::Value to) const {
-  const ir::Array& array = f_.array_of(from);
-  int64_t bytes = 0;
-  for (size_t axis = 0; axis < array.rank(); ++axis) {
-    if (f_.operand(from, axis) == f_.operand(to, axis)) continue;
-    const auto a = f_.integer(f_.operand(from, axis));
-    const auto b = f_.integer(f_.operand(to, axis));
-    if (!a || !b || array.axes[axis].stride == ir::kDynamic) return std::nullopt;
-    bytes += (*b - *a) * array.axes[axis].stride;
+bool AccessEmitter::continues(ir::Value last, ir::Value next) const {
+  const ir::Array& array = f_.array_of(last);
+  if (f_[next].op != f_[last].op || ir::distance(f_, last, next) != size_of(array.type)) return false;
+  if (f_[next].imm != f_[last].imm) {
+    const auto differs = [&](ir::Value index) { return !values_.shape(index).is_uniform(); };
+    return f_[last].op != Op::Scatter && size_of(f_.array_of(next).type) == size_of(array.type) &&
+           std::ranges::any_of(f_.indices(last), differs);
   }
-  return bytes;
+  // Neighbours of an index that counts up are wide accesses already.
+  return std::ranges::equal(f_.indices(last), f_.indices(next), [&](ir::Value a, ir::Value b) {
+    return a == b || f_.integer(a) || values_.shape(a).is_spread();
+  });
+}
+
+LlvmValues AccessEmitter::by_record(Run run, llvm::function_ref<LlvmValues(Run)> move) {
+  const ir::Array& first = f_.array_of(run[0]);
+  llvm::SmallVector<Run, 4> members;
+  Value* is_as_guessed = ir_.getTrue();
+  for (Run rest = run; !rest.empty(); rest = rest.subspan(members.back().size())) {
+    const uint64_t id = f_[rest[0]].imm;
+    members.emplace_back(rest.begin(), std::ranges::find_if(rest, [&](ir::Value v) { return f_[v].imm != id; }));
+    if (members.size() == 1) continue;
+    Value* guess = lanes_.advance(base(f_[run[0]].imm), f_.arrays[id].record_offset - first.record_offset);
+    is_as_guessed = ir_.CreateAnd(ir_.CreateICmpEQ(base(id), guess), is_as_guessed);
+  }
+  const auto apart = [&] {
+    LlvmValues moved;
+    for (const Run member : members) moved.append(move(member));
+    return moved;
+  };
+  return lanes_.choose(is_as_guessed, [&] { return move(run); }, apart, Lanes::Odds::Likely);
 }
 
 size_t AccessEmitter::emit(std::span<const ir::Value> nodes, Value* mask) {
   const ir::Node& first = f_[nodes[0]];
-  const ir::Array& array = f_.array_of(nodes[0]);
-  const bool groups = lanes_.count > 1 && array.space != ir::Space::Local &&
+  const bool groups = lanes_.count > 1 && f_.array_of(nodes[0]).space != ir::Space::Local &&
                       (first.op == Op::Load || first.op == Op::Store || first.op == Op::Scatter);
   size_t count = 1;
-  while (groups && count < nodes.size() && f_[nodes[count]].op == first.op && f_[nodes[count]].imm == first.imm &&
-         distance(nodes[count - 1], nodes[count]) == size_of(array.type)) {
-    ++count;
-  }
+  while (groups && count < nodes.size() && continues(nodes[count - 1], nodes[count])) ++count;
   const Run run = nodes.first(count);
   switch (first.op) {
     case Op::Load:
-    case Op::VolatileLoad:
-      emit_load(run, mask);
+    case Op::VolatileLoad: {
+      const LlvmValues loaded = by_record(run, [&](Run part) { return load(part, mask); });
+      for (size_t i = 0; i < count; ++i) values_.set_plain(run[i], from_memory(loaded[i], f_.type_of(run[i])));
       break;
+    }
     case Op::Store:
-      emit_store(run, mask);
+      by_record(run, [&](Run part) {
+        emit_store(part, mask);
+        return LlvmValues{};
+      });
       break;
     case Op::Reduce:
       emit_reduce(run[0], mask);
@@ -97,20 +119,24 @@ Value* AccessEmitter::stride(const ir::Array& array, size_t axis) const {
   return ir_.getInt64(array.space == ir::Space::Local ? fixed * lanes_.count : fixed);
 }
 
-// The constant part is added last, where it fits in the instruction, so neighbouring accesses share one address. Sums
-// may wrap on the way, because the offset without that part still fits an i32.
+// The constant part is added last, where it fits in the instruction, so neighbouring accesses share one address. In a
+// small array, the offset without that part still fits an i32.
+ir::Value AccessEmitter::undisplaced(ir::Value access, size_t axis, int64_t& displacement) const {
+  const ir::Value index = f_.operand(access, axis);
+  const auto [base, offset] = values_.displacement(index);
+  const int64_t fixed = f_.array_of(access).axes[axis].stride;
+  if (fixed == ir::kDynamic || std::abs(offset * fixed) > kMaxDisplacement - std::abs(displacement)) return index;
+  displacement += offset * fixed;
+  return base;
+}
+
+// Sums may wrap on the way.
 LaneAddress AccessEmitter::narrow_address(ir::Value access) {
   const ir::Array& array = f_.array_of(access);
   Value* offset = ir_.getInt32(0);
   int64_t displacement = 0;
   for (size_t axis = 0; axis < array.rank(); ++axis) {
-    ir::Value index = f_.operand(access, axis);
-    const ir::Displacement parts = ir::displacement_of(f_, index);
-    const int64_t fixed = array.axes[axis].stride;
-    if (fixed != ir::kDynamic && std::abs(displacement + parts.offset * fixed) <= kMaxDisplacement) {
-      displacement += parts.offset * fixed;
-      index = parts.base;
-    }
+    const ir::Value index = undisplaced(access, axis, displacement);
     if (index == ir::kNoValue) continue;
     offset = ir_.CreateAdd(ir_.CreateMul(values_.held(index), ir_.CreateTrunc(stride(array, axis), ir_.getInt32Ty())),
                            offset);
@@ -130,8 +156,11 @@ LaneAddress AccessEmitter::address(ir::Value access) {
   Value* step = per_lane ? ir_.getInt64(size_of(array.type)) : nullptr;
   bool erratic = false;
   bool mostly_linear = false;
+  int64_t displacement = 0;
   for (size_t axis = 0; axis < array.rank(); ++axis) {
-    const ir::Value index = f_.operand(access, axis);
+    const ir::Value index =
+        array.small && !per_lane ? undisplaced(access, axis, displacement) : f_.operand(access, axis);
+    if (index == ir::kNoValue) continue;
     const ir::LaneShape shape = values_.shape(index);
     Value* bytes = stride(array, axis);
     if (shape.is_varying()) {
@@ -144,7 +173,8 @@ LaneAddress AccessEmitter::address(ir::Value access) {
       if (shape.stride != 0) add(step, ir_.CreateMul(bytes, ir_.getInt64(shape.stride)));
     }
   }
-  at.offset = offset ? offset : ir_.getInt64(0);
+  if (!offset || displacement != 0) add(offset, ir_.getInt64(displacement));
+  at.offset = offset;
   at.step = step ? step : ir_.getInt64(0);
   const bool layout_unknown = array.rank() > 0 && array.axes.back().stride == ir::kDynamic;
   at.may_be_dense = !erratic && !per_lane && (mostly_linear || layout_unknown);
@@ -182,12 +212,14 @@ Value* AccessEmitter::from_memory(Value* value, Type type) const {
 
 LlvmValues AccessEmitter::stored_vectors(Run run) const {
   LlvmValues vectors;
-  for (const ir::Value node : run)
-    vectors.push_back(to_memory(values_.plain(f_.stored_value(node), true), f_.array_of(node).type));
+  for (const ir::Value node : run) {
+    Value* vector = to_memory(values_.plain(f_.stored_value(node), true), f_.array_of(node).type);
+    vectors.push_back(vectors.empty() ? vector : ir_.CreateBitCast(vector, vectors[0]->getType()));
+  }
   return vectors;
 }
 
-void AccessEmitter::emit_load(Run run, Value* mask) {
+LlvmValues AccessEmitter::load(Run run, Value* mask) {
   const Type type = f_.type_of(run[0]);
   const LaneAddress at = address(run[0]);
   const bool is_volatile = f_[run[0]].op == Op::VolatileLoad;
@@ -208,14 +240,18 @@ void AccessEmitter::emit_load(Run run, Value* mask) {
   for (size_t i = 0; i < run.size(); ++i) {
     // Linear indices can cancel, and leave a load that was expected to vary at one address.
     const bool widen = at.is_uniform() && values_.shape(run[i]).is_varying();
-    values_.set_plain(run[i], from_memory(widen ? lanes_.splat(loaded[i]) : loaded[i], type));
+    if (widen) loaded[i] = lanes_.splat(loaded[i]);
+    loaded[i] =
+        ir_.CreateBitCast(loaded[i], loaded[i]->getType()->getWithNewType(lanes_.memory_type(f_.type_of(run[i]))));
   }
+  return loaded;
 }
 
 void AccessEmitter::emit_store(Run run, Value* mask) {
   const Type type = f_.array_of(run[0]).type;
-  const LaneAddress at = address(run[0]);
+  LaneAddress at = address(run[0]);
   if (!at.is_uniform()) {
+    at.streams = target_.streams(run[0]);
     const LaneMemory memory(lanes_, at, lanes_.memory_type(type), std::ssize(run), mask);
     values_.note(Remark::Kind::Scatter, run[0], memory.irregularity());
     memory.store(stored_vectors(run));
@@ -224,7 +260,8 @@ void AccessEmitter::emit_store(Run run, Value* mask) {
   Value* start = ir_.CreatePtrAdd(at.base, at.offset);
   Value* last = lanes_.last_lane(mask);
   for (int64_t i = 0; i < std::ssize(run); ++i) {
-    lanes_.store(to_memory(values_.in_lane(f_.stored_value(run[i]), last), type), start, i * size_of(type));
+    Value* value = to_memory(values_.in_lane(f_.stored_value(run[i]), last), f_.array_of(run[i]).type);
+    lanes_.store(value, start, i * size_of(type));
   }
 }
 

@@ -20,7 +20,7 @@ class AccessEmitter {
         target_(target),
         math_(lanes, target) {}
 
-  // Emits the leading access of `nodes`, with those after it that do the same to the next components of one element.
+  // Emits the leading access of `nodes`, with those after it that do the same to what lies next in memory.
   // Returns how many that was.
   size_t emit(std::span<const ir::Value> nodes, llvm::Value* mask);
 
@@ -33,7 +33,10 @@ class AccessEmitter {
  private:
   using Run = std::span<const ir::Value>;
 
-  std::optional<int64_t> distance(ir::Value from, ir::Value to) const;
+  bool continues(ir::Value last, ir::Value next) const;
+  // Moves a run at once where its arrays lie as their record says, and otherwise array by array.
+  LlvmValues by_record(Run run, llvm::function_ref<LlvmValues(Run)> move);
+  ir::Value undisplaced(ir::Value access, size_t axis, int64_t& displacement) const;
   LaneAddress address(ir::Value access);
   LaneAddress narrow_address(ir::Value access);
   llvm::Value* base(ir::ArrayId id);
@@ -46,7 +49,7 @@ class AccessEmitter {
                                   llvm::function_ref<llvm::Value*(llvm::Value*)> updated) const;
   llvm::Value* update_atomically(ir::Value node, llvm::Value* address, llvm::Value* value, llvm::Value* lane) const;
 
-  void emit_load(Run run, llvm::Value* mask);
+  LlvmValues load(Run run, llvm::Value* mask);
   void emit_store(Run run, llvm::Value* mask);
   void emit_update(Run run, llvm::Value* mask);
   void emit_counter_update(ir::Value node, llvm::Value* address, llvm::Value* mask);

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "quadrants/core/analysis/accumulators.h"
 #include "quadrants/core/analysis/cost.h"
 #include "quadrants/core/error.h"
 
@@ -40,7 +41,10 @@ class BodyEmitter::LoopEmitter {
     LlvmValues carried;
     for (size_t i = 0; i < params_.size(); ++i)
       carried.push_back(values_.as(f_.initial_values(node_)[i], is_varying(params_[i])));
-    if (counts_ && lanes_.count == 1) e_.target_.run_ahead(node_, counter, carried);
+    if (counts_ && lanes_.count == 1 && e_.target_.run_ahead(node_, counter, carried)) {
+      for (size_t i = 0; i < params_.size(); ++i) values_.set(results_[i], carried[i]);
+      return;
+    }
 
     Value* enters = lanes_.ir.getTrue();
     Value* active = mask_;
@@ -51,8 +55,7 @@ class BodyEmitter::LoopEmitter {
     for (size_t i = 0; i < params_.size(); ++i) {
       initial.push_back(is_kept_apart(i) ? values_.vector(f_.initial_values(node_)[i]) : lanes_.ir.getFalse());
     }
-    const auto run = [&] { return lanes_.repeat(initial, [&](const LlvmValues& carried) { return round(carried); }); };
-    const LlvmValues last = lanes_.choose(enters, run, [&] { return initial; });
+    const LlvmValues last = lanes_.choose(enters, [&] { return run(initial); }, [&] { return initial; });
     for (size_t i = 0; i < params_.size(); ++i) values_.set(results_[i], last[is_kept_apart(i) ? kept(i) : kFirst + i]);
   }
 
@@ -89,6 +92,45 @@ class BodyEmitter::LoopEmitter {
     } else {
       uniform = uniform == lanes_.ir.getTrue() ? condition : lanes_.ir.CreateAnd(uniform, condition);
     }
+  }
+
+  // Long sums start afresh in each block of rounds, and the blocks are totalled in f64.
+  LlvmValues run(LlvmValues initial) {
+    llvm::IRBuilder<>& ir = lanes_.ir;
+    const auto size = std::ssize(initial);
+    llvm::SmallVector<size_t, 4> sums;
+    for (size_t i = 0; i < params_.size() && e_.kernel_.fast_math; ++i) {
+      if (!ir::needs_blocks(f_, node_, i) || e_.kernel_.uses[results_[i]] == 0) continue;
+      sums.push_back(i);
+      Value* start = is_kept_apart(i) ? initial[kept(i)] : initial[kFirst + i];
+      initial.push_back(e_.math_.cast(start, Type::F32, Type::F64));
+    }
+    if (sums.empty()) return lanes_.repeat(initial, [&](const LlvmValues& carried) { return round(carried); });
+
+    const auto place = [&](size_t i) { return is_kept_apart(i) ? kept(i) : kFirst + i; };
+    LlvmValues last = lanes_.repeat(initial, [&](const LlvmValues& before) {
+      LlvmValues block(before.begin(), before.begin() + size);
+      for (const size_t i : sums) {
+        for (const size_t k : {kFirst + i, place(i)}) block[k] = llvm::ConstantFP::getNegativeZero(block[k]->getType());
+      }
+      block.append({ir.getTrue(), ir.getInt32(ir::kSumBlock)});
+      LlvmValues after = lanes_.repeat(block, [&](const LlvmValues& carried) {
+        LlvmValues next = round({carried.begin(), carried.begin() + size});
+        Value* left = ir.CreateSub(carried.back(), ir.getInt32(1));
+        next.append({next[0], left});
+        next[0] = ir.CreateAnd(next[0], ir.CreateIsNotNull(left));
+        return next;
+      });
+      Value* again = after[size];
+      after.truncate(size);
+      for (const size_t i : sums)
+        after.push_back(ir.CreateFAdd(before[after.size()], e_.math_.cast(after[place(i)], Type::F32, Type::F64)));
+      after.insert(after.begin(), again);
+      return after;
+    });
+    for (size_t k = 0; k < sums.size(); ++k) last[place(sums[k])] = e_.math_.cast(last[size + k], Type::F64, Type::F32);
+    last.truncate(size);
+    return last;
   }
 
   LlvmValues round(const LlvmValues& carried) {
@@ -205,7 +247,7 @@ Value* BodyEmitter::fused_multiply_add(ir::Value node, bool varying) {
   const Op op = f_[node].op;
   const bool is_wide = is_float(f_.type_of(node)) && !is_narrow_float(f_.type_of(node));
   if ((op != Op::Add && op != Op::Sub) || !is_wide || !kernel_.fast_math || !lanes_.can.fma) return nullptr;
-  for (const size_t side : {1, 0}) {
+  for (const size_t side : {0, 1}) {
     const ir::Value product = f_.operand(node, side);
     if (f_[product].op != Op::Mul || kernel_.uses[product] != 1) continue;
     Value* factor = values.as(f_.operand(product, 0), varying);

@@ -9,6 +9,7 @@ using llvm::Value;
 namespace {
 
 constexpr int kRow = 4;
+constexpr int64_t kPage = 4096;
 const llvm::Align kUnaligned(1);
 
 }  // namespace
@@ -24,9 +25,8 @@ LaneMemory::LaneMemory(const Lanes& lanes, LaneAddress address, llvm::Type* elem
 
 Value* LaneMemory::lane_offsets() const {
   llvm::Type* type = at_.small ? ir_.getInt32Ty() : ir_.getInt64Ty();
-  Value* lane = lanes_.ramp(llvm::ConstantInt::get(type, 0), 1);
-  Value* linear = ir_.CreateAdd(lanes_.splat(ir_.CreateTrunc(at_.offset, type)),
-                                ir_.CreateMul(lane, lanes_.splat(ir_.CreateTrunc(at_.step, type))));
+  Value* linear =
+      ir_.CreateMul(lanes_.ramp(llvm::ConstantInt::get(type, 0), 1), lanes_.splat(ir_.CreateTrunc(at_.step, type)));
   return at_.varying ? ir_.CreateAdd(at_.varying, linear) : linear;
 }
 
@@ -34,11 +34,11 @@ LaneMemory::Density LaneMemory::density() const {
   const int64_t run = size_ * components_;
   const bool known = !at_.varying && llvm::isa<llvm::Constant>(at_.step);
   if (components_ > kRow || !(known || at_.may_be_dense)) return {ir_.getFalse(), nullptr};
-  if (!at_.varying) return {ir_.CreateICmpEQ(at_.step, ir_.getInt64(run)), ir_.CreatePtrAdd(at_.base, at_.offset)};
+  if (!at_.varying) return {ir_.CreateICmpEQ(at_.step, ir_.getInt64(run)), origin()};
   Value* offsets = lane_offsets();
   Value* first = ir_.CreateExtractElement(offsets, uint64_t{0});
   Value* strays = lanes_.both(mask_, lanes_.to_mask(ir_.CreateICmpNE(offsets, lanes_.ramp(first, run))));
-  return {ir_.CreateNot(lanes_.any(strays)), ir_.CreatePtrAdd(at_.base, first)};
+  return {ir_.CreateNot(lanes_.any(strays)), ir_.CreatePtrAdd(origin(), first)};
 }
 
 std::string_view LaneMemory::irregularity() const {
@@ -59,13 +59,19 @@ Value* LaneMemory::spill(Value* vector) const {
 
 std::function<Value*(Value*)> LaneMemory::lane_addresses(bool safe) const {
   if (!at_.varying && !(safe && mask_)) {
-    Value* first = ir_.CreatePtrAdd(at_.base, at_.offset);
+    Value* first = origin();
     return [this, first](Value* lane) { return ir_.CreatePtrAdd(first, ir_.CreateMul(lane, at_.step)); };
   }
   Value* offsets = lane_offsets();
-  if (safe) offsets = lanes_.blend(mask_, offsets, llvm::Constant::getNullValue(offsets->getType()));
-  return [this, slot = spill(offsets), type = offsets->getType()->getScalarType()](Value* lane) {
-    return ir_.CreatePtrAdd(at_.base, lanes_.load(type, ir_.CreateGEP(type, slot, lane)));
+  llvm::Type* type = offsets->getType()->getScalarType();
+  Value* from = origin();
+  if (safe && mask_) {
+    offsets = ir_.CreateAdd(offsets, lanes_.splat(ir_.CreateTrunc(at_.offset, type)));
+    offsets = lanes_.blend(mask_, offsets, llvm::Constant::getNullValue(offsets->getType()));
+    from = at_.base;
+  }
+  return [this, from, type, slot = spill(offsets)](Value* lane) {
+    return ir_.CreatePtrAdd(from, lanes_.load(type, ir_.CreateGEP(type, slot, lane)));
   };
 }
 
@@ -121,7 +127,7 @@ LlvmValues LaneMemory::load_dense(Value* start) const {
 LlvmValues LaneMemory::load_rows() const {
   llvm::Type* vector = lanes_.vector_of(element_);
   if (components_ == 1 && size_ >= 4 && lanes_.can.gather && (at_.varying || mask_)) {
-    return {ir_.CreateMaskedGather(vector, ir_.CreatePtrAdd(at_.base, lane_offsets()), kUnaligned,
+    return {ir_.CreateMaskedGather(vector, ir_.CreatePtrAdd(origin(), lane_offsets()), kUnaligned,
                                    mask_ ? lanes_.to_bits(mask_) : nullptr, llvm::Constant::getNullValue(vector))};
   }
   const auto address_of = lane_addresses(true);
@@ -149,13 +155,31 @@ LlvmValues LaneMemory::load_rows() const {
   return components;
 }
 
+// A vector of wide elements takes so many instructions that the processor looks too few lines ahead by itself.
+void LaneMemory::prefetch() const {
+  constexpr int64_t kLine = 64;
+  constexpr int64_t kAhead = 2048;
+  const auto* constant = llvm::dyn_cast<llvm::ConstantInt>(at_.step);
+  const int64_t step = constant && !at_.varying && !mask_ && !at_.is_lane_private ? constant->getSExtValue() : 0;
+  if (step < kLine / 4 || step > kLine) return;
+  for (int64_t offset = 0; offset < step * lanes_.count; offset += kLine) {
+    ir_.CreateIntrinsic(llvm::Intrinsic::prefetch, {ir_.getPtrTy()},
+                        {lanes_.advance(origin(), kAhead + offset), ir_.getInt32(0), ir_.getInt32(3), ir_.getInt32(1)});
+  }
+}
+
 LlvmValues LaneMemory::load() const {
   Density dense = density();
-  // Narrow elements have no masked load.
+  prefetch();
+  // Narrow elements have no masked load, but the rest of a page that one lane reads is safe to read too.
   if (dense.start && mask_ && size_ < 4 && !lanes_.can.mask_registers && !at_.is_lane_private) {
-    if (dense.holds != ir_.getFalse()) dense.holds = ir_.CreateAnd(dense.holds, lanes_.all(mask_));
+    Value* in_page = ir_.CreateAnd(ir_.CreatePtrToInt(dense.start, ir_.getInt64Ty()), kPage - 1);
+    Value* is_safe = ir_.CreateICmpULE(in_page, ir_.getInt64(kPage - size_ * components_ * lanes_.count));
+    if (dense.holds != ir_.getFalse()) dense.holds = ir_.CreateAnd(dense.holds, is_safe);
     const LaneMemory unmasked(lanes_, at_, element_, components_, nullptr);
-    return lanes_.choose(dense.holds, [&] { return unmasked.load_dense(dense.start); }, [&] { return load_rows(); });
+    return lanes_.choose(
+        dense.holds, [&] { return unmasked.load_dense(dense.start); }, [&] { return load_rows(); },
+        Lanes::Odds::Likely);
   }
   return lanes_.choose(
       dense.holds, [&] { return load_dense(dense.start); }, [&] { return load_rows(); }, Lanes::Odds::Likely);
@@ -163,16 +187,21 @@ LlvmValues LaneMemory::load() const {
 
 void LaneMemory::for_each_row(const LlvmValues& components, int row_size, bool unrolled, RowVisitor visit) const {
   struct Rows {
-    Value* slot;
+    Value* data;  // a scalar for all lanes, a vector, or where one was spilled
     int first;
     int size;
   };
-  llvm::SmallVector<Rows, 4> spilled;
+  unrolled &= !mask_;
+  llvm::SmallVector<Rows, 4> groups;
   for (int first = 0; first < components_; first += row_size) {
     const int size = std::min(row_size, components_ - first);
-    Value* data =
-        size == 1 ? components[first] : lanes_.concat(transpose(llvm::ArrayRef(components).slice(first, size)));
-    spilled.push_back({spill(data), first, size});
+    if (size == 1) {
+      Value* same = llvm::getSplatValue(components[first]);
+      groups.push_back({same ? same : spill(components[first]), first, size});
+    } else {
+      Value* rows = lanes_.concat(transpose(llvm::ArrayRef(components).slice(first, size)));
+      groups.push_back({unrolled ? rows : spill(rows), first, size});
+    }
   }
   const auto address_of = lane_addresses(false);
   lanes_.for_each_lane(mask_ || unrolled ? mask_ : lanes_.every_lane(), [&](Value* lane) {
@@ -180,10 +209,15 @@ void LaneMemory::for_each_row(const LlvmValues& components, int row_size, bool u
     // After transposing, vector (lane % 4) has the lane's row in block (lane / 4).
     Value* row_start = ir_.CreateAdd(ir_.CreateMul(ir_.CreateAnd(lane, kRow - 1), ir_.getInt64(lanes_.count)),
                                      ir_.CreateAnd(lane, ~uint64_t{kRow - 1}));
-    for (const auto& [slot, first, size] : spilled) {
-      Value* row =
-          lanes_.load(row_type(size == 1 ? 1 : kRow), ir_.CreateGEP(element_, slot, size == 1 ? lane : row_start));
-      visit(lane, lanes_.advance(address, first * size_), size == 1 ? row : lanes_.slice(row, 0, size));
+    for (const auto& [data, first, size] : groups) {
+      Value* row = data;
+      if (data->getType()->isVectorTy()) {
+        row = lanes_.slice(data, static_cast<int>(llvm::cast<llvm::ConstantInt>(row_start)->getSExtValue()), size);
+      } else if (data->getType()->isPointerTy()) {
+        row = lanes_.load(row_type(size == 1 ? 1 : kRow), ir_.CreateGEP(element_, data, size == 1 ? lane : row_start));
+        if (size > 1) row = lanes_.slice(row, 0, size);
+      }
+      visit(lane, lanes_.advance(address, first * size_), row);
     }
   });
 }
@@ -192,12 +226,26 @@ void LaneMemory::store_rows(const LlvmValues& components) const {
   for_each_row(components, kRow, true, [&](Value*, Value* address, Value* row) { lanes_.store(row, address); });
 }
 
+void LaneMemory::store_block(Value* block, Value* start) const {
+  const auto cached = [&] { lanes_.store(block, start); };
+  if (!at_.streams || mask_ || size_ * lanes_.count % kStreamAlignment != 0) return cached();
+  const auto streamed = [&] {
+    ir_.CreateAlignedStore(block, start, llvm::Align(kStreamAlignment))
+        ->setMetadata(llvm::LLVMContext::MD_nontemporal,
+                      llvm::MDNode::get(ir_.getContext(), llvm::ConstantAsMetadata::get(ir_.getInt32(1))));
+  };
+  // One test decides: where nothing streams, every bit of the address counts against it.
+  Value* forbidden = ir_.CreateSelect(at_.streams, ir_.getInt64(kStreamAlignment - 1), ir_.getInt64(-1));
+  lanes_.when(ir_.CreateIsNull(ir_.CreateAnd(ir_.CreatePtrToInt(start, ir_.getInt64Ty()), forbidden)), streamed,
+              cached);
+}
+
 void LaneMemory::store_dense(Value* start, const LlvmValues& components) const {
   const auto whole = [&] {
     Value* block = lanes_.concat(components);
     if (components_ > 1) block = ir_.CreateShuffleVector(block, llvm::createInterleaveMask(lanes_.count, components_));
     if (mask_ && at_.is_lane_private) block = lanes_.blend(mask_, block, lanes_.load(block->getType(), start));
-    lanes_.store(block, start);
+    store_block(block, start);
   };
   const auto masked = [&] { ir_.CreateMaskedStore(components[0], start, kUnaligned, lanes_.to_bits(mask_)); };
   if (!mask_ || at_.is_lane_private) {

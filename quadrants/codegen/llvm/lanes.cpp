@@ -54,10 +54,27 @@ Value* Lanes::blend(Value* mask, Value* on, Value* off) const {
 
 Value* Lanes::as_integer(Value* mask) const { return ir.CreateBitCast(to_bits(mask), ir.getIntNTy(count)); }
 
-Value* Lanes::any(Value* mask) const { return ir.CreateIsNotNull(as_integer(mask)); }
+// Merging the registers of a mask is quicker than packing them.
+Value* Lanes::merged_bits(llvm::Instruction::BinaryOps how, Value* mask) const {
+  auto size = static_cast<int>(llvm::cast<llvm::FixedVectorType>(mask->getType())->getNumElements());
+  if (!can.mask_registers && mask->getType()->isIntOrIntVectorTy(1)) {
+    const auto* comparison = llvm::dyn_cast<llvm::CmpInst>(mask);
+    const unsigned width = comparison ? comparison->getOperand(0)->getType()->getScalarSizeInBits() : 32;
+    mask = ir.CreateSExt(mask, mask->getType()->getWithNewBitWidth(width));
+  }
+  while (size * static_cast<int>(mask->getType()->getScalarSizeInBits()) > can.register_bits) {
+    size /= 2;
+    Value* low = slice(mask, 0, size);
+    mask = ir.CreateBinOp(how, low, slice(mask, size, size));
+  }
+  return ir.CreateBitCast(to_bits(mask), ir.getIntNTy(size));
+}
+
+Value* Lanes::any(Value* mask) const { return ir.CreateIsNotNull(merged_bits(llvm::Instruction::Or, mask)); }
 
 Value* Lanes::all(Value* mask) const {
-  return ir.CreateICmpEQ(as_integer(mask), llvm::Constant::getAllOnesValue(ir.getIntNTy(count)));
+  Value* bits = merged_bits(llvm::Instruction::And, mask);
+  return ir.CreateICmpEQ(bits, llvm::Constant::getAllOnesValue(bits->getType()));
 }
 
 Value* Lanes::first_lane(Value* mask) const {
@@ -172,7 +189,7 @@ void Lanes::count_up(Value* begin, Value* end, int step, llvm::function_ref<void
   when(ir.CreateICmpNE(begin, end), [&] {
     repeat({begin}, [&](const LlvmValues& index) {
       round(index[0]);
-      Value* next = ir.CreateAdd(index[0], ir.getInt32(step));
+      Value* next = ir.CreateNSWAdd(index[0], ir.getInt32(step));
       return LlvmValues{ir.CreateICmpNE(next, end), next};
     });
   });

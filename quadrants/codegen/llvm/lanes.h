@@ -14,6 +14,7 @@ struct Capabilities {
   bool fma = false;
   bool gather = false;
   bool mask_registers = false;
+  int register_bits = 0;           // of a vector
   bool atomic_extremes = false;    // of integers
   bool atomic_adds_flush = false;  // f32 subnormals, except in shared memory
   bool narrow_offsets = false;     // 32-bit address arithmetic is cheaper
@@ -80,6 +81,7 @@ class Lanes {
 
  private:
   llvm::Value* as_integer(llvm::Value* mask) const;
+  llvm::Value* merged_bits(llvm::Instruction::BinaryOps how, llvm::Value* mask) const;
 };
 
 }  // namespace qd::codegen

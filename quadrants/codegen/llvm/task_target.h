@@ -17,11 +17,15 @@ class TaskTarget {
   virtual llvm::Value* is_exclusive(ir::Op op) = 0;
   // Takes a Reduce node's value: a scalar, or a vector with the identity in the lanes that are off.
   virtual void reduce(ir::Value node, llvm::Value* value) = 0;
+  // An i1 that is true when a Store should bypass the cache, or null if it never should.
+  virtual llvm::Value* streams(ir::Value /*store*/) { return nullptr; }
 
   // Lets the target run the leading rounds of a scalar For in a way of its own. It advances the counter and the carried
-  // values past them.
-  virtual void run_ahead(ir::Value /*loop*/, llvm::Value*& /*counter*/,
-                         llvm::MutableArrayRef<llvm::Value*> /*carried*/) {}
+  // values past them. True if that is always all of them.
+  virtual bool run_ahead(ir::Value /*loop*/, llvm::Value*& /*counter*/,
+                         llvm::MutableArrayRef<llvm::Value*> /*carried*/) {
+    return false;
+  }
 
   // A transcendental function, a reciprocal square root or a float remainder, of scalars or of vectors.
   virtual llvm::Value* math(ir::Op op, Type type, llvm::ArrayRef<llvm::Value*> operands) = 0;

@@ -2,6 +2,7 @@
 
 #include "quadrants/codegen/llvm/task_target.h"
 #include "quadrants/codegen/remarks.h"
+#include "quadrants/core/analysis/affine.h"
 #include "quadrants/core/analysis/lane_shapes.h"
 
 namespace qd::codegen {
@@ -29,6 +30,11 @@ class ValueTable {
       : kernel_(kernel), lanes_(lanes), shapes_(shapes), target_(target) {}
 
   ir::LaneShape shape(ir::Value value) const { return shapes_[value]; }
+  ir::Displacement displacement(ir::Value index) const {
+    const auto known = shapes_.interior().known.find(index);
+    if (known != shapes_.interior().known.end()) return {shapes_.lane_index(), known->second};
+    return ir::displacement_of(kernel_.function, index);
+  }
   void set(ir::Value value, llvm::Value* held) { kernel_.values[value] = held; }
 
   llvm::Value* held(ir::Value value) const {

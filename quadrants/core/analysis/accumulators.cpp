@@ -41,9 +41,19 @@ class AccumulatorTrail {
     return false;
   }
 
+  // One that takes the partial result over, and hands it back.
+  bool follow_inner_loop(Value loop) {
+    const auto initial = f_.initial_values(loop);
+    const auto position = std::ranges::find_if(initial, [&](Value value) { return holds(value); }) - initial.begin();
+    if (count(f_.operands(loop)) != 1 || position == std::ssize(initial)) return false;
+    const Region& body = f_.region(loop);
+    partial_.insert({f_.carried_params(loop)[position], f_.control(loop).results[position]});
+    return follow(body) && count(body.yields) == 1 && holds(body.yields[position + 1]);
+  }
+
   bool follow_control(Value value) {
     const Control& control = f_.control(value);
-    if (count(f_.operands(value)) != 0) return false;
+    if (count(f_.operands(value)) != 0) return is_loop(f_[value].op) && follow_inner_loop(value);
     for (const Region& region : control.regions) {
       if (!follow(region)) return false;
     }
@@ -76,6 +86,18 @@ std::optional<AccumulatorTrail> trail_of(const Function& function, Value loop, s
 std::optional<Combine> accumulation_of(const Function& function, Value loop, size_t position) {
   const auto trail = trail_of(function, loop, position);
   return trail ? trail->combine() : std::nullopt;
+}
+
+bool needs_blocks(const Function& function, Value loop, size_t position) {
+  // A loop that goes on with the sum of one around it gives that one a single term.
+  constexpr int64_t kFewTerms = 16;
+  // Following a sum takes a walk of the body. One this large never runs millions of rounds.
+  constexpr size_t kMaxSteps = 1 << 21;
+  const auto params = function.carried_params(loop);
+  const bool is_fresh = function[function.initial_values(loop)[position]].op == Op::Const;
+  return function.type_of(params[position]) == Type::F32 &&
+         function.trip_count(loop).value_or(INT64_MAX) > (is_fresh ? 4 * kFewTerms : kFewTerms) &&
+         (loop - params[0]) * params.size() <= kMaxSteps && accumulation_of(function, loop, position) == Combine::Add;
 }
 
 Values partial_sums(const Function& function, Value loop, size_t position) {

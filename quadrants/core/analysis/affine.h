@@ -12,6 +12,10 @@ struct Displacement {
 
 Displacement displacement_of(const Function& function, Value value);
 
+// How many bytes after one access another lies, if that is known while compiling. Between two arrays of one record, it
+// is only a guess.
+std::optional<int64_t> distance(const Function& function, Value from, Value to);
+
 // Whether two index lists into one array certainly name different elements.
 bool are_distinct(const Function& function, std::span<const Value> a, std::span<const Value> b);
 

@@ -19,6 +19,8 @@ struct LaneShape {
 
   bool is_varying() const { return kind >= Kind::MostlyLinear; }
   bool is_uniform() const { return !is_varying() && stride == 0; }
+  // Whether an index of this shape leaves gaps between the lanes, so that each does best to move a row of its own.
+  bool is_spread() const { return kind == Kind::Varying || std::abs(stride) > 1; }
   friend bool operator==(const LaneShape&, const LaneShape&) = default;
 };
 

@@ -67,6 +67,10 @@ struct Array {
   bool is_field = false;       // it overlaps no other field
   bool aligned = false;        // it starts at a multiple of 16 bytes
   bool small = true;           // every byte offset fits an i32
+  // For fields that share an allocation, as the members of a struct do: the first one's slot, and how many bytes after
+  // it this one starts. It is only a guess about a launch, so code that gains from it must test it.
+  uint32_t record = 0;
+  int64_t record_offset = 0;
 
   // A row-major array with fixed extents.
   static Array packed(std::string name, Type type, Space space, std::span<const int64_t> extents);

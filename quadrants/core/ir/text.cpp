@@ -48,7 +48,9 @@ class Printer {
     out_ << "array " << std::quoted(array.name) << ' ' << name_of(array.type) << ' ' << name_in(kSpaces, array.space)
          << " slot " << array.slot << " class " << array.alias_class << " element " << array.element_rank
          << (array.shifted_alias ? " shifted" : "") << (array.is_field ? " field" : "") << (array.small ? "" : " large")
-         << (array.aligned ? " aligned" : "") << " (";
+         << (array.aligned ? " aligned" : "");
+    if (array.record != 0) out_ << " record " << array.record << ' ' << array.record_offset;
+    out_ << " (";
     for (const Axis& axis : array.axes) {
       for (const int64_t size : {axis.extent, axis.stride})
         out_ << ' ' << (size == kDynamic ? "?" : std::to_string(size));
@@ -193,6 +195,10 @@ class Parser {
     array.is_field = accept("field");
     array.small = !accept("large");
     array.aligned = accept("aligned");
+    if (accept("record")) {
+      array.record = number<uint32_t>(take());
+      array.record_offset = number<int64_t>(take());
+    }
     const auto size = [&] { return accept("?") ? kDynamic : number<int64_t>(take()); };
     for (expect("("); !accept(")");) array.axes.push_back({size(), size()});
     return array;

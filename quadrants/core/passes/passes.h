@@ -55,8 +55,12 @@ void cache_loop_elements(Function& function);
 // and an f32 in a long serial loop. Like any reordered reduction, this needs fast math.
 void widen_sums(Function& function);
 
-// In parallel loops, brings together the loads of one element's components, and the stores, however the source spread
-// them out. The code generator turns such a run into wide accesses.
+// Does in 16 bits the i32 arithmetic on bytes that is known to fit them, which doubles the lanes in a register.
+void narrow_integers(Function& function);
+
+// In parallel loops, brings together the loads of what lies side by side, and the writes, however the source spread
+// them out: an element's components, a struct's members, and the neighbours of a computed index. The code generator
+// turns such a run into wide accesses.
 void cluster_accesses(Function& function);
 
 // On the path that leaves a loop, makes undefined the carried values that nothing reads afterwards. Lanes then need no

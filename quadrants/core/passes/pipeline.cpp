@@ -33,6 +33,7 @@ constexpr std::array kPasses{
     PASS(forward_loads),
     PASS(cache_loop_elements),
     Pass{"widen_sums", widen_sums, &PipelineOptions::fast_math},
+    Pass{"narrow_integers", narrow_integers, &PipelineOptions::for_lanes},
     PASS(cluster_accesses),
     PASS(remove_dead_code),
     PASS(relax_exit_values),

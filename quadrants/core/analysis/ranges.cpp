@@ -1,0 +1,66 @@
+#include "quadrants/core/analysis/ranges.h"
+
+#include <algorithm>
+
+namespace qd::ir {
+
+Ranges::Ranges(const Function& function) : f_(function) {
+  // Operands and loop bounds come before their users, so one sweep in node order is enough.
+  for (Value value = 0; value < f_.nodes.size(); ++value) {
+    if (f_[value].op == Op::BlockDim) threads_ = {0, *f_.integer(f_.operand(value, 0)) - 1};
+    if (f_[value].op == Op::Parallel) threads_ = {};
+    const Range range = f_.type_of(value) == Type::I32 ? unwrapped(value) : Range{};
+    ranges_.push_back(range.fits() ? range : Range{});
+  }
+}
+
+Range Ranges::unwrapped(Value value) const {
+  const Op op = f_[value].op;
+  if (const auto constant = f_.integer(value)) return {*constant, *constant};
+  if (op == Op::Extent) return {.low = 0};
+  if (op == Op::ThreadIndex) return threads_;
+  if (const auto bounds = f_.counter_bounds(value); !bounds.empty()) {
+    return {(*this)[bounds[0]].low, std::max((*this)[bounds[0]].low, (*this)[bounds[1]].high - 1)};
+  }
+  if (info(op).effect != Effect::Pure) return {};
+  const auto operands = f_.operands(value);
+  if (op == Op::Cast) {
+    const Type from = f_.type_of(operands[0]);
+    return bits_of(from) < 32 && is_integer(from) ? Range{Number::lowest(from).as_int(), Number::highest(from).as_int()}
+                                                  : Range{};
+  }
+  const Range x = (*this)[operands[op == Op::Select ? 1 : 0]];
+  const Range y = (*this)[operands.back()];
+  switch (op) {
+    case Op::Add:
+      return {x.low + y.low, x.high + y.high};
+    case Op::Sub:
+      return {x.low - y.high, x.high - y.low};
+    case Op::Mul: {
+      const auto [low, high] = std::minmax({x.low * y.low, x.low * y.high, x.high * y.low, x.high * y.high});
+      return {low, high};
+    }
+    case Op::Neg:
+      return {-x.high, -x.low};
+    case Op::Abs:
+      return {0, std::max(-x.low, x.high)};
+    case Op::Min:
+      return {std::min(x.low, y.low), std::min(x.high, y.high)};
+    case Op::Max:
+      return {std::max(x.low, y.low), std::max(x.high, y.high)};
+    case Op::Select:
+      return {std::min(x.low, y.low), std::max(x.high, y.high)};
+    case Op::Mod:
+      return y.low > 0 ? Range{0, y.high - 1} : Range{};
+    case Op::And:
+      return y.low >= 0 ? Range{0, y.high} : Range{};
+    case Op::FloorDiv:
+      return x.low >= 0 && y.low > 0 ? Range{0, x.high / y.low} : Range{};
+    case Op::Shr:
+      return x.low >= 0 && y.low >= 0 ? Range{0, x.high >> std::min<int64_t>(y.low, 31)} : Range{};
+    default:
+      return {};
+  }
+}
+
+}  // namespace qd::ir
