@@ -172,3 +172,72 @@ def test_lists_with_bounds_from_memory():
     np.testing.assert_array_equal(doubled, 2 * a)
     with pytest.raises(IndexError, match=f"index {len(a) - 1} is out of bounds"):
         lists(starts, a[:-1], doubled, out)
+
+
+def test_neighbouring_loops_see_what_they_would_apart(monkeypatch, capfd):
+    monkeypatch.setenv("QD_DUMP", "fuse_loops")
+    qd.init(arch=qd.cpu, offline_cache=False)
+    n = 5000
+    a, b, c = (qd.field(qd.i32, shape=n) for _ in range(3))
+
+    @qd.kernel
+    def steps(k: qd.i32) -> qd.i32:
+        total = 0
+        for i in a:
+            a[i] = i
+        for i in a:
+            b[i] = a[i] + k * k
+        for i in a:
+            a[i] += b[i]
+            total += b[i]
+        for i in a:  # needs the whole total
+            c[i] = total - a[i]
+        for i in a:  # needs other iterations' results
+            b[i] = c[n - 1 - i]
+        for i in a:  # overwrites what other iterations read
+            c[i] = 0
+        return total
+
+    i = np.arange(n)
+    assert steps(3) == (i + 9).sum()
+    assert capfd.readouterr().err.count("parallel") == 4
+    np.testing.assert_array_equal([a.to_numpy(), b.to_numpy()[::-1]], [2 * i + 9, (i + 9).sum() - 2 * i - 9])
+    assert not c.to_numpy().any()
+
+
+@pytest.mark.parametrize("n", [3, 9, 30])
+def test_short_periodic_rows(n):
+    a, out = qd.field(qd.i32, shape=(n, n)), qd.field(qd.i32, shape=(n, n))
+
+    @qd.kernel
+    def shift():
+        for i, j in a:
+            out[i, j] = a[i % n, (j + 2) % n] + 2 * a[(i - 1) % n, (j + n - 1) % n] + a[i, j % n] + j % 4
+
+    values = integers(n, n)
+    a.from_numpy(values)
+    shift()
+    expected = np.roll(values, -2, 1) + 2 * np.roll(values, (1, 1), (0, 1)) + values + np.arange(n) % 4
+    np.testing.assert_array_equal(out.to_numpy(), expected)
+
+
+@pytest.mark.parametrize(
+    "low, high, fails", [(0.0, 8.9, False), (-0.9, 8.0, False), (-1.0, 8.0, True), (0.0, 9.0, True)]
+)
+def test_indices_from_clamped_floats(low, high, fails):
+    table = qd.field(qd.i32, shape=10)
+    table.from_numpy(np.arange(10, dtype=np.int32))
+
+    @qd.kernel
+    def look_up(x: Array, out: Array):
+        for i in x:
+            k = int(qd.math.clamp(x[i], low, high))
+            out[i] = table[k] + table[k + 1] + table[int(min(max(x[i], low), high))]
+
+    x, out = np.float32([np.nan, -np.inf, np.inf, *np.linspace(-3, 12, 40)]), np.zeros(43, np.int32)
+    if fails:
+        with pytest.raises(IndexError):
+            look_up(x, out)
+    else:
+        look_up(x, out)
+        np.testing.assert_array_equal(out, 3 * np.nan_to_num(np.clip(x, low, high)).astype(int) + 1)

@@ -97,12 +97,15 @@ class ChunkFunction : public CpuFunction {
   void decide_streaming(const LlvmValues& lengths) {
     int64_t bytes = 0;
     for (const ir::Value store : task_.plan.streaming_stores) bytes += size_of(f_.array_of(store).type);
-    if (bytes == 0) return;
+    double most_bytes = static_cast<double>(bytes);
     Value* iterations = ir.getInt64(1);
-    for (Value* length : lengths) iterations = ir.CreateMul(iterations, length);
+    for (size_t axis = 0; axis < lengths.size(); ++axis) {
+      most_bytes *= static_cast<double>(f_.trip_count(task_.loop, axis).value_or(INT32_MAX));
+      iterations = ir.CreateMul(iterations, lengths[axis]);
+    }
+    if (most_bytes < kStreamedBytes) return;
     streams_ = ir.CreateAnd(ir.CreateICmpUGE(iterations, ir.getInt64(kStreamedBytes / bytes)),
                             ir.CreateICmpUGE(lengths.back(), ir.getInt64(kStreamedRow)));
-    if (streams_ == ir.getFalse()) streams_ = nullptr;
   }
 
   // The first index from `index` on at which the first plain store is aligned, if that is worth a few single steps.
@@ -122,27 +125,37 @@ class ChunkFunction : public CpuFunction {
   }
 
   void emit_rows(const LlvmValues& lengths) {
-    Value* begin = function->getArg(1);
-    Value* count = ir.CreateSub(function->getArg(2), begin);
-    const size_t last = lengths.size() - 1;
-    if (last == 0) {
-      emit_row(index_at(0, begin), count);
-      return;
+    Value* rest = function->getArg(1);
+    LlvmValues starts(lengths.size());
+    for (size_t axis = lengths.size(); axis-- > 1;) {
+      starts[axis] = ir.CreateURem(rest, lengths[axis]);
+      rest = ir.CreateUDiv(rest, lengths[axis]);
     }
-    Value* first_row = ir.CreateUDiv(begin, lengths[last]);
-    scalar.repeat({first_row, ir.CreateURem(begin, lengths[last]), count}, [&](const LlvmValues& carried) {
-      Value* row = carried[0];
-      for (size_t axis = last; axis-- > 1;) {
-        serial.values.set(body_.params[axis], index_at(axis, ir.CreateURem(row, lengths[axis])));
-        row = ir.CreateUDiv(row, lengths[axis]);
-      }
-      serial.values.set(body_.params[0], index_at(0, row));
-      Value* taken =
-          ir.CreateBinaryIntrinsic(llvm::Intrinsic::umin, ir.CreateSub(lengths[last], carried[1]), carried[2]);
-      emit_row(index_at(last, carried[1]), taken);
-      Value* left = ir.CreateSub(carried[2], taken);
-      return LlvmValues{ir.CreateIsNotNull(left), ir.CreateAdd(carried[0], ir.getInt64(1)), ir.getInt64(0), left};
+    starts[0] = rest;
+    emit_axis(lengths, starts, ir.CreateSub(function->getArg(2), function->getArg(1)));
+  }
+
+  // Each axis has a loop, out of which LLVM hoists what depends only on those before it. `starts` has the first
+  // position on this axis and the later ones. Runs at most `count` iterations, and returns how many of them are left.
+  Value* emit_axis(const LlvmValues& lengths, LlvmValues starts, Value* count) {
+    const size_t axis = lengths.size() - starts.size();
+    if (starts.size() == 1) {
+      Value* taken = axis == 0 ? count : least(ir.CreateSub(lengths[axis], starts[0]), count);
+      emit_row(index_at(axis, starts[0]), taken);
+      return ir.CreateSub(count, taken);
+    }
+    starts.push_back(count);
+    const LlvmValues last = scalar.repeat(starts, [&](const LlvmValues& carried) {
+      serial.values.set(body_.params[axis], index_at(axis, carried[0]));
+      Value* left = emit_axis(lengths, {carried.begin() + 1, carried.end() - 1}, carried.back());
+      LlvmValues next(carried.size() + 1, ir.getInt64(0));
+      next[1] = ir.CreateAdd(carried[0], ir.getInt64(1));
+      next[0] = ir.CreateIsNotNull(left);
+      if (axis > 0) next[0] = ir.CreateAnd(next[0], ir.CreateICmpNE(next[1], lengths[axis]));
+      next.back() = left;
+      return next;
     });
+    return last.back();
   }
 
   Value* least(Value* a, Value* b) { return ir.CreateBinaryIntrinsic(llvm::Intrinsic::smin, a, b); }
@@ -186,55 +199,56 @@ class ChunkFunction : public CpuFunction {
     });
   }
 
-  // Runs at most a vector of iterations with the second copy of the body.
-  void run_edge(Value* index, Value* end) {
-    if (task_.plan.tail != LanePlan::Tail::Scalar) return run_masked(index, end);
-    scalar.count_up(narrow(index), narrow(end), 1, [&](Value* each) { run(serial, each, nullptr); });
+  // Runs iterations with the copy of the body that takes any of them. There must be some.
+  void run_edge(Value* begin, Value* end) {
+    if (task_.plan.tail == LanePlan::Tail::Scalar) {
+      scalar.count_up(narrow(begin), narrow(end), 1, [&](Value* index) { run(serial, index, nullptr); });
+      return;
+    }
+    scalar.repeat({begin}, [&](const LlvmValues& carried) {
+      run_masked(carried[0], end);
+      Value* next = ir.CreateAdd(carried[0], ir.getInt64(lanes_.count));
+      return LlvmValues{ir.CreateICmpSLT(next, end), next};
+    });
   }
 
-  // Indices are i64 here, so that stepping past the end cannot wrap. In a loop with reductions, vectors always start a
-  // multiple of the lane count from the row's beginning.
+  // Runs full vectors from `low` towards `high`, and returns the index after them.
+  Value* run_interior(Value* low, Value* high) {
+    if (!task_.plan.repeatable) return run_full(low, ir.CreateSub(high, low));
+    return scalar.repeat({low}, [&](const LlvmValues& carried) {
+      Value* reached = run_full(carried[0], ir.CreateSub(high, carried[0]));
+      Value* overlaps = ir.CreateICmpSLT(reached, high);
+      // It would have to fetch lines that have just been streamed out.
+      if (streams_) overlaps = ir.CreateAnd(overlaps, ir.CreateNot(streams_));
+      return LlvmValues{overlaps, ir.CreateSelect(overlaps, ir.CreateSub(high, ir.getInt64(lanes_.count)), reached)};
+    })[0];
+  }
+
+  // Indices are i64 here, so that stepping past the end cannot wrap.
   void emit_stretch(Value* first, Value* count) {
     const LanePlan& plan = task_.plan;
     row_begin_ = first;
     Value* begin = ir.CreateSExt(first, ir.getInt64Ty());
     Value* end = ir.CreateAdd(begin, count);
-    Value* width = ir.getInt64(lanes_.count);
-    if (lanes_.count == 1) {
-      run_full(begin, count);
-      return;
-    }
-    if (plan.tail == LanePlan::Tail::Merged) {
-      scalar.repeat({begin}, [&](const LlvmValues& carried) {
-        run_masked(carried[0], end);
-        Value* next = ir.CreateAdd(carried[0], width);
-        return LlvmValues{ir.CreateICmpSLT(next, end), next};
-      });
-      return;
-    }
-    // Full vectors run from `low` to `high`.
+    if (lanes_.count == 1 || plan.tail == LanePlan::Tail::Merged) return run_edge(begin, end);
     Value* low = begin;
     Value* high = end;
     for (const auto& each : plan.interior.begins) low = greatest(low, limit(each));
     for (const auto& each : plan.interior.ends) high = least(high, limit(each));
     low = aligned(low, count);
-    const bool has_edges = low != begin || high != end;
-    Value* last_full = ir.CreateSub(high, width);
+    const bool has_leading_edge = low != begin;
+    // Each term of a reduction goes to the lane that its distance from the row's beginning gives.
+    if (!accumulators_.empty() && has_leading_edge)
+      low = ir.CreateSub(begin, ir.CreateAnd(ir.CreateSub(begin, low), -lanes_.count));
+    low = ir.CreateSelect(ir.CreateICmpSGE(ir.CreateSub(high, low), ir.getInt64(lanes_.count)), low, end);
+    // The first round is the leading edge, if there is one. The last is the interior and the trailing edge.
     scalar.repeat({begin}, [&](const LlvmValues& carried) {
-      Value* room = greatest(ir.CreateSub(high, carried[0]), ir.getInt64(0));
-      Value* has_begun = ir.CreateICmpSGE(carried[0], low);
-      Value* index = run_full(carried[0], ir.CreateSelect(has_begun, room, ir.getInt64(0)));
-      Value* stop = least(ir.CreateAdd(index, width), end);
-      if (accumulators_.empty()) stop = ir.CreateSelect(has_begun, stop, least(stop, low));
-      Value* overlaps = ir.getFalse();
-      if (plan.repeatable) {
-        overlaps = ir.CreateAnd({has_begun, ir.CreateICmpSLT(index, high), ir.CreateICmpSGE(last_full, low)});
-        // It would have to fetch lines that have just been streamed out.
-        if (streams_) overlaps = ir.CreateAnd(overlaps, ir.CreateNot(streams_));
-      }
-      scalar.when(ir.CreateAnd(ir.CreateICmpSLT(index, end), ir.CreateNot(overlaps)), [&] { run_edge(index, stop); });
-      Value* next = ir.CreateSelect(overlaps, last_full, stop);
-      return LlvmValues{has_edges ? ir.CreateICmpSLT(next, end) : overlaps, next};
+      Value* at_interior = ir.CreateICmpEQ(carried[0], low);
+      Value* index =
+          scalar.choose(at_interior, [&] { return LlvmValues{run_interior(low, high)}; }, [&] { return carried; })[0];
+      Value* stop = has_leading_edge ? ir.CreateSelect(at_interior, end, low) : end;
+      scalar.when(ir.CreateICmpSLT(index, stop), [&] { run_edge(index, stop); });
+      return LlvmValues{has_leading_edge ? ir.CreateICmpNE(stop, end) : ir.getFalse(), stop};
     });
   }
 

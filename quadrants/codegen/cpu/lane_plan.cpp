@@ -218,6 +218,9 @@ LanePlan LanePlanner::plan_parallel(ir::Value loop) const {
     plan.tail = cost.nodes <= kMaxCopiedNodes ? LanePlan::Tail::Masked : LanePlan::Tail::Merged;
   }
   if (plan.lanes > 1 && plan.tail != LanePlan::Tail::Merged) plan_stores(loop, plan);
+  // With the last vector overlapping, the second copy has only the edges left to run.
+  if (plan.repeatable && !plan.interior.known.empty() && has_thin_edges(f_, loop, plan.interior))
+    plan.tail = LanePlan::Tail::Scalar;
   return plan;
 }
 

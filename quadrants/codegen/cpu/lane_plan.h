@@ -18,10 +18,11 @@ using VectorLoops = std::map<ir::Value, VectorLoop>;
 
 // How a parallel loop is spread over SIMD lanes.
 struct LanePlan {
-  // What becomes of the iterations of a row that do not fill a vector. Each copy of the body costs compile time.
+  // What becomes of the iterations of a row that do not fill a vector, or are outside the interior. Each copy of the
+  // body costs compile time.
   enum class Tail : uint8_t {
     Scalar,  // a second copy of the body, with one lane
-    Masked,  // a second copy, under a mask; it also takes whatever is outside the interior
+    Masked,  // a second copy, under a mask
     Merged,  // the only copy runs under a mask
   };
 

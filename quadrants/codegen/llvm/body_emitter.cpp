@@ -3,6 +3,8 @@
 #include <llvm/IR/Module.h>
 
 #include <algorithm>
+#include <map>
+#include <utility>
 
 #include "quadrants/core/analysis/accumulators.h"
 #include "quadrants/core/analysis/cost.h"
@@ -191,15 +193,57 @@ BodyEmitter::BodyEmitter(KernelState& kernel, const Lanes& lanes, const ir::Lane
       target_(target),
       math_(lanes, target) {}
 
+// Pure nodes are total, so checks of varying indices can wait behind them and share one branch.
 void BodyEmitter::emit(std::span<const ir::Value> nodes, Value* mask) {
+  ir::Values waiting;
   while (!nodes.empty()) {
-    if (is_access(f_[nodes[0]].op)) {
-      nodes = nodes.subspan(memory.emit(nodes, mask));
+    const ir::Value node = nodes[0];
+    const Op op = f_[node].op;
+    size_t count = 1;
+    if (op == Op::CheckIndex && values.shape(f_.operand(node, 0)).is_varying() &&
+        f_.type_of(f_.operand(node, 0)) == Type::I32 && values.shape(f_.operand(node, 1)).is_uniform()) {
+      waiting.push_back(node);
     } else {
-      emit_node(nodes[0], mask);
-      nodes = nodes.subspan(1);
+      if (info(op).effect != ir::Effect::Pure) emit_index_checks(std::exchange(waiting, {}), mask);
+      if (is_access(op)) {
+        count = memory.emit(nodes, mask);
+      } else {
+        emit_node(node, mask);
+      }
     }
+    nodes = nodes.subspan(count);
   }
+  emit_index_checks(waiting, mask);
+}
+
+// Offsets from one value need a single comparison between them. The checks run one by one only if some would fail.
+void BodyEmitter::emit_index_checks(const ir::Values& checks, Value* mask) {
+  const auto one_by_one = [&] {
+    for (const ir::Value check : checks) emit_node(check, mask);
+  };
+  if (checks.size() <= 1) return one_by_one();
+  struct Span {
+    ir::Value lowest;
+    int64_t low, high;
+  };
+  std::map<std::pair<ir::Value, ir::Value>, Span> spans;  // by base and extent
+  for (const ir::Value check : checks) {
+    const ir::Value index = f_.operand(check, 0);
+    const auto [base, offset] = ir::displacement_of(f_, index);
+    Span& span = spans.try_emplace({base, f_.operand(check, 1)}, Span{index, offset, offset}).first->second;
+    if (offset < span.low) span = {index, offset, span.high};
+    span.high = std::max(span.high, offset);
+  }
+  Value* outside = nullptr;
+  for (const auto& [key, span] : spans) {
+    Value* room = values.held(key.second);
+    if (span.high != span.low) {
+      room = ir_.CreateBinaryIntrinsic(llvm::Intrinsic::usub_sat, room, ir_.getInt32(span.high - span.low));
+    }
+    Value* here = lanes_.to_mask(ir_.CreateICmpUGE(values.held(span.lowest), lanes_.splat(room)));
+    outside = outside ? ir_.CreateOr(outside, here) : here;
+  }
+  lanes_.when(lanes_.any(lanes_.both(mask, outside)), one_by_one, {}, Lanes::Odds::Unlikely);
 }
 
 void BodyEmitter::emit_node(ir::Value node, Value* mask) {

@@ -31,6 +31,7 @@ class BodyEmitter {
   LlvmValues emit_arm(ir::Value node, size_t arm, llvm::Value* mask);
 
   void emit_check(ir::Value node, llvm::Value* mask);
+  void emit_index_checks(const ir::Values& checks, llvm::Value* mask);
   void emit_index_check(ir::Value node, llvm::Value* mask);
   // `failing` is an i1 or a mask.
   void fail_where(llvm::Value* failing, ir::Value node, std::span<const ir::Value> holes, llvm::Value* mask);

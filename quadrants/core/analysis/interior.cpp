@@ -1,5 +1,7 @@
 #include "quadrants/core/analysis/interior.h"
 
+#include <algorithm>
+
 #include "quadrants/core/analysis/affine.h"
 
 namespace qd::ir {
@@ -39,7 +41,9 @@ class InteriorAnalysis {
   void wrap(Value value, Near near, Value period, int64_t excess) {
     if (near.period != kNoValue && near.period != period) return;
     const int64_t fixed = f_.integer(period).value_or(0) + excess;
-    if (f_.integer(period) && fixed <= 2 * kEdge) return;
+    // A period that is short, and shorter than the axis, is a pattern and not an edge.
+    const int64_t length = f_.trip_count(loop_, f_.counters(loop_).size() - 1).value_or(INT64_MAX);
+    if (f_.integer(period) && (fixed <= 0 || (fixed <= 2 * kEdge && fixed < length))) return;
     const int64_t offset = f_.integer(period) && near.offset > fixed / 2 ? near.offset - fixed : near.offset;
     at_least(kNoValue, -offset);
     below(period, excess - offset);
@@ -105,6 +109,30 @@ class InteriorAnalysis {
 };
 
 }  // namespace
+
+bool has_thin_edges(const Function& function, Value parallel, const Interior& interior) {
+  constexpr int64_t kThin = 4;
+  const auto bounds = function.operands(parallel).last(2);
+  const auto [begin_base, begin] = displacement_of(function, bounds[0]);
+  const auto [end_base, end] = displacement_of(function, bounds[1]);
+  const auto parts = [&](const Interior::Limit& limit) {
+    Displacement sum = limit.value == kNoValue ? Displacement{} : displacement_of(function, limit.value);
+    sum.offset += limit.offset;
+    return sum;
+  };
+  const auto is_near_begin = [&](const Interior::Limit& limit) {
+    const auto [base, offset] = parts(limit);
+    return base == begin_base ? offset <= begin + kThin : base == kNoValue && offset <= kThin;
+  };
+  // An array that is indexed near the counter is seldom much shorter than the loop.
+  const auto is_near_end = [&](const Interior::Limit& limit) {
+    const auto [base, offset] = parts(limit);
+    if (limit.subtracts || offset > INT32_MAX / 2) return true;
+    return base == end_base ? offset >= end - kThin
+                            : base != kNoValue && function[base].op == Op::Extent && offset >= -kThin;
+  };
+  return std::ranges::all_of(interior.begins, is_near_begin) && std::ranges::all_of(interior.ends, is_near_end);
+}
 
 Interior interior_of(const Function& function, Value parallel) { return InteriorAnalysis(function, parallel).result(); }
 

@@ -24,5 +24,7 @@ struct Interior {
 
 // Empty if the loop treats no edge specially.
 Interior interior_of(const Function& function, Value parallel);
+// A guess that only a few iterations of each row lie outside the interior.
+bool has_thin_edges(const Function& function, Value parallel, const Interior& interior);
 
 }  // namespace qd::ir

@@ -1,8 +1,31 @@
 #include "quadrants/core/analysis/ranges.h"
 
 #include <algorithm>
+#include <cmath>
 
 namespace qd::ir {
+namespace {
+
+// Of a float that is cast to i32, from the constants that clamp it. A NaN gives 0.
+Range truncated(const Function& f, Value value, int budget = 4) {
+  if (const auto constant = f.constant(value)) {
+    const int64_t whole = constant->cast(Type::I32).as_int();
+    // Min and Max skip a NaN, so it bounds nothing.
+    return !std::isnan(constant->as_real()) ? Range{std::min<int64_t>(whole, 0), std::max<int64_t>(whole, 0)} : Range{};
+  }
+  const Op op = f[value].op;
+  if (budget == 0 || op < Op::Min || op > Op::Maximum) return {};
+  const Range x = truncated(f, f.operand(value, 0), budget - 1);
+  const Range y = truncated(f, f.operand(value, 1), budget - 1);
+  Range either{std::min(x.low, y.low), std::max(x.high, y.high)};
+  if (!f.constant(f.operand(value, 1))) return either;
+  // Min and Max give the constant in place of a NaN, so the other bound is never better than the constant's.
+  if (op == Op::Min || op == Op::Minimum) either.high = y.high;
+  if (op == Op::Max || op == Op::Maximum) either.low = y.low;
+  return either;
+}
+
+}  // namespace
 
 Ranges::Ranges(const Function& function) : f_(function) {
   // Operands and loop bounds come before their users, so one sweep in node order is enough.
@@ -26,6 +49,7 @@ Range Ranges::unwrapped(Value value) const {
   const auto operands = f_.operands(value);
   if (op == Op::Cast) {
     const Type from = f_.type_of(operands[0]);
+    if (is_float(from)) return truncated(f_, operands[0]);
     return bits_of(from) < 32 && is_integer(from) ? Range{Number::lowest(from).as_int(), Number::highest(from).as_int()}
                                                   : Range{};
   }

@@ -31,8 +31,13 @@ void remove_dead_code(Function& function);
 // Removes arrays that no node names.
 void remove_unused_arrays(Function& function);
 
-// Removes index checks that loop bounds and clamping already guarantee.
+// Removes index checks that loop bounds and clamping already guarantee, and the division in an index that wraps
+// around at most once.
 void prove_checks(Function& function);
+
+// Joins neighbouring parallel loops over one range, where neither can fail and each iteration needs only its own
+// results. That saves a pass over memory, and a meeting of the threads. Runs after prove_checks.
+void fuse_loops(Function& function);
 
 // Leaves only Task nodes at the top level. A parallel task ends with its loop, and has no effect before it. Values that
 // cross tasks are recomputed from the arguments or passed through the frame.

@@ -27,6 +27,7 @@ constexpr std::array kPasses{
     PASS(remove_unused_arrays),
     PASS(prove_checks),
     PASS(remove_dead_code),
+    Pass{"fuse_loops", fuse_loops, &PipelineOptions::for_lanes},
     PASS(split_tasks),
     PASS(hoist_invariants),
     PASS(classify_atomics),

@@ -32,10 +32,27 @@ class CheckProver : public Rewriter {
     }
   }
 
+  // A remainder without a division, if `x` is at most one period out of range and on a known side.
+  Value wrapped(Value x, Value period) {
+    const int64_t reach = std::max<int64_t>(ranges_[period].low, 1);
+    const int64_t low = ranges_[x].low;
+    const bool is_below = below(x, 0, period);
+    if (low >= 0 && is_below) return mapped(x);
+    const Value index = mapped(x);
+    if (low >= -reach && is_below)
+      return b.select(b.binary_constant(Op::Lt, index, 0), b.binary(Op::Add, index, mapped(period)), index);
+    if (low >= 0 && below(x, -reach, period))
+      return b.select(b.binary(Op::Lt, index, mapped(period)), index, b.binary(Op::Sub, index, mapped(period)));
+    return kNoValue;
+  }
+
   void rewrite(Value value) override {
-    if (old[value].op == Op::CheckIndex) {
-      const Value index = old.operand(value, 0);
-      if (old.type_of(index) == Type::I32 && ranges_[index].low >= 0 && below(index, 0, old.operand(value, 1))) return;
+    const Op op = old[value].op;
+    if ((op == Op::CheckIndex || op == Op::Mod) && old.type_of(old.operand(value, 0)) == Type::I32) {
+      const Value x = old.operand(value, 0);
+      const Value bound = old.operand(value, 1);
+      if (op == Op::CheckIndex && ranges_[x].low >= 0 && below(x, 0, bound)) return;
+      if (const Value remainder = op == Op::Mod ? wrapped(x, bound) : kNoValue) return map(value, remainder);
     }
     copy(value);
   }
