@@ -36,9 +36,10 @@ void members(auto& archive, Axis& axis) {
 }
 
 void members(auto& archive, Array& array) {
-  auto& [name, type, space, axes, element_rank, slot, alias_class, shifted_alias, is_field, aligned, small] = array;
+  auto& [name, type, space, axes, element_rank, slot, alias_class, shifted_alias, is_field, aligned, small, record,
+         record_offset] = array;
   archive(name, number_of(type), number_of(space), axes, element_rank, slot, alias_class, shifted_alias, is_field,
-          aligned, small);
+          aligned, small, record, record_offset);
 }
 
 void members(auto& archive, Declarations& declarations) {
