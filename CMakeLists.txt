@@ -1,9 +1,11 @@
 cmake_minimum_required(VERSION 3.25)
+file(READ python/quadrants/_version.py version)
+string(REGEX MATCH "[0-9.]+" version "${version}")
 # LLVM's package configuration needs C.
-project(quadrants LANGUAGES C CXX)
+project(quadrants VERSION ${version} LANGUAGES C CXX)
 
 option(QD_BUILD_TESTS "Build the C++ tests" ON)
-set(QD_MODULE_DIR "${PROJECT_SOURCE_DIR}/python/quadrants" CACHE PATH "Where the Python extension module is written")
+option(QD_BUILD_PYTHON "Build the Python extension module" ON)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -23,19 +25,22 @@ find_package(Threads REQUIRED)
 find_package(ZLIB REQUIRED)
 include(cmake/llvm.cmake)
 find_library(SLEEF_LIBRARY sleef REQUIRED)
-find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
-execute_process(COMMAND "${Python_EXECUTABLE}" -m pybind11 --cmakedir
-                OUTPUT_VARIABLE pybind11_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
-find_package(pybind11 3 REQUIRED CONFIG)
+include(cmake/sanitize.cmake)
+
+# Lets `target` include what is in `folder` as `name`/..., and nothing beside it.
+function(qd_include_root target scope root folder name)
+  set(root "${PROJECT_BINARY_DIR}/include/${root}")
+  cmake_path(GET name PARENT_PATH parent)
+  file(MAKE_DIRECTORY "${root}/${parent}")
+  file(CREATE_LINK "${folder}" "${root}/${name}" SYMBOLIC)
+  target_include_directories(${target} ${scope} "${root}")
+endfunction()
 
 # Each layer gets an include root that holds it alone, so it sees only the headers of the layers that it links.
 function(qd_layer target layer)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS "quadrants/${layer}/*.cpp")
   target_sources(${target} PRIVATE ${sources})
-  set(root "${PROJECT_BINARY_DIR}/include/${layer}")
-  file(MAKE_DIRECTORY "${root}/quadrants")
-  file(CREATE_LINK "${PROJECT_SOURCE_DIR}/quadrants/${layer}" "${root}/quadrants/${layer}" SYMBOLIC)
-  target_include_directories(${target} PUBLIC "${root}")
+  qd_include_root(${target} PUBLIC ${layer} "${PROJECT_SOURCE_DIR}/quadrants/${layer}" quadrants/${layer})
 endfunction()
 
 foreach(layer core codegen runtime api)
@@ -49,18 +54,17 @@ target_link_libraries(qd_runtime PUBLIC qd_core PRIVATE Threads::Threads ${SLEEF
 target_link_libraries(qd_api PUBLIC qd_codegen qd_runtime spdlog::spdlog)
 # The disk cache tells builds of the compiler apart by it.
 target_link_options(qd_api INTERFACE LINKER:--build-id=sha1)
+qd_instrument(qd_core qd_runtime qd_api)
 
-Python_add_library(_core MODULE WITH_SOABI)
-qd_layer(_core python)
-target_link_libraries(_core PRIVATE qd_api pybind11::headers Python::NumPy)
-# Nothing of LLVM may be visible to other copies in the process, such as Numba's.
-target_link_options(_core PRIVATE "LINKER:--version-script=${PROJECT_SOURCE_DIR}/quadrants/python/exports.map")
-# See quadrants/python/exit.cpp.
-target_link_options(_core PRIVATE LINKER:--wrap=__cxa_atexit LINKER:--wrap=__gxx_personality_v0)
-set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${QD_MODULE_DIR}")
+include(cmake/embed.cmake)
+if(QD_BUILD_PYTHON)
+  include(cmake/python.cmake)
+endif()
 
 if(QD_BUILD_TESTS)
   enable_testing()
+  add_subdirectory(benchmarks/embed)
   add_subdirectory(tests/cpp)
+  add_subdirectory(tests/fuzz)
   add_subdirectory(tests/sim)
 endif()

@@ -13,14 +13,14 @@ from tools.shell import BUILD, JOBS, PYTHON, ROOT, exclusive, prepare_with
 NINJA_IDLE_MESSAGES = ("ninja: no work to do", "Re-checking globbed directories")
 
 
-def configure(folder: Path, python: Path, *options: str) -> None:
+def configure(folder: Path, *options: str) -> None:
     if (folder / "build.ninja").exists():
         return
     common = [
         "-DCMAKE_CXX_COMPILER=clang++-22",
         "-DCMAKE_BUILD_TYPE=Release",
         "-DCMAKE_CXX_COMPILER_LAUNCHER=ccache",
-        f"-DPython_EXECUTABLE={python}",
+        f"-DPython_EXECUTABLE={PYTHON}",
     ]
     prepare_with("cmake", "-S", ROOT, "-B", folder, "-G", "Ninja", *common, *options)
 
@@ -41,5 +41,10 @@ def build(*targets: str) -> None:
     """Build `targets`, or everything."""
     set_up()
     with exclusive():
-        configure(BUILD, PYTHON)
+        configure(BUILD)
         run_ninja(BUILD, *targets)
+
+
+def install(prefix: Path) -> None:
+    build("quadrants_compiler")
+    prepare_with("cmake", "--install", BUILD, "--strip", "--prefix", prefix.resolve())

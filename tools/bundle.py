@@ -13,7 +13,7 @@ from pathlib import Path
 
 from tools import simulate, wheel
 from tools.build import build
-from tools.shell import ROOT, VENV, note, prepare_with
+from tools.shell import PYTHON, ROOT, VENV, note, prepare_with
 
 BUNDLE = ROOT / "dist/gpu-bundle"
 LIMIT_MIB = 60
@@ -39,9 +39,11 @@ def make(python: str) -> None:
     shutil.rmtree(BUNDLE, ignore_errors=True)
     wheels = BUNDLE / "wheels"
     wheels.mkdir(parents=True)
-    ours = wheel.build_wheel(python, wheels)
-    options = ["--quiet", "--disable-pip-version-check", "--only-binary=:all:"]
-    prepare_with(wheel.PYTHON, "-m", "pip", "download", *options, "--dest", wheels, f"{ours}[test]")
+    sdist, ours = wheel.build_packages(python, wheels)
+    sdist.unlink()
+    prepare_with(
+        PYTHON, *wheel.PIP, "--python", python, "download", "--only-binary=:all:", "--dest", wheels, f"{ours}[test]"
+    )
     for source in (path for pattern in SOURCES for path in ROOT.glob(pattern)):
         copy = BUNDLE / source.relative_to(ROOT)
         copy.parent.mkdir(parents=True, exist_ok=True)

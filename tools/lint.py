@@ -13,7 +13,7 @@ from tools.shell import BUILD, JOBS, PYTHON, ROOT, note, succeeds
 
 
 def cpp_files() -> list[Path]:
-    folders = ("quadrants", "tests", "benchmarks", "examples")
+    folders = ("include", "quadrants", "tests", "benchmarks", "examples")
     suffixes = (".cpp", ".h", ".cu")
     return sorted(path for folder in folders for path in (ROOT / folder).rglob("*") if path.suffix in suffixes)
 

@@ -21,6 +21,8 @@ SYSTEM_PACKAGES = [
     "clang-tidy-22",
     "cmake",
     "g++",
+    "git",
+    "libclang-rt-22-dev",
     "libclc-22",
     "libgtest-dev",
     "liblld-22-dev",

@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Sequence
 
-from tools import simulate
+from tools import package_checks, simulate
 from tools.build import build
 from tools.lint import CHECKS
 from tools.pytorch import provide_torch
@@ -56,4 +56,4 @@ def test(args: Sequence[str]) -> list[str]:
             "pytest": lambda: _pytest([], full, env),
             "GPU code": lambda: _check_kernels(env["QD_GPU_DUMP_DIR"], full),
         }
-        return _run(CHECKS | tests)
+        return _run(CHECKS | tests | package_checks.CHECKS)

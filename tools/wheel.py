@@ -1,4 +1,4 @@
-"""Builds a wheel for CPython 3.12 that carries every library that a bare Linux may lack."""
+"""Builds the sdist, and from it a wheel that carries every library that a bare Linux may lack."""
 
 from __future__ import annotations
 
@@ -10,16 +10,13 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from tools.build import configure, run_ninja
-from tools.packages import install_venv, set_up
-from tools.shell import ROOT, VENV, exclusive, prepare_with
+from tools.packages import set_up
+from tools.shell import PYTHON, ROOT, VENV, note, prepare_with
 
-# As deep in the checkout as `build/`, so that relative paths match and ccache supplies all but the bindings.
-FOLDER = ROOT / "build-wheel"
-PYTHON = FOLDER / "venv/bin/python"
+OWN_PYTHON = os.path.realpath(sys.executable)
+PIP = ("-m", "pip", "--quiet", "--disable-pip-version-check")
+LIMIT_MIB = 40
 
-_TOOLS = ["auditwheel", "patchelf", "wheel"]
-_WHEEL_FILE = "Wheel-Version: 1.0\nGenerator: dev\nRoot-Is-Purelib: false\nTag: cp312-cp312-linux_x86_64\n"
 _PROBE = """
 import ensurepip, os, sys, sysconfig
 assert sys.implementation.name == "cpython" and sys.version_info[:2] == (3, 12)
@@ -49,34 +46,32 @@ def find_python(given: str | None) -> str:
     )
 
 
-def _installed(name: str) -> Path:
-    (metadata,) = VENV.glob(f"lib/*/site-packages/{name}-*.dist-info")
-    return metadata
+def cached_build(scratch: Path) -> dict[str, str]:
+    """Return the environment in which pip builds under `scratch`, with the objects that `./dev build` has cached."""
+    return {
+        "CMAKE_ARGS": "-DCMAKE_CXX_COMPILER_LAUNCHER=ccache",
+        "CCACHE_BASEDIR": str(scratch),
+        "CCACHE_NOHASHDIR": "1",
+        "TMPDIR": str(scratch),
+    }
 
 
-def _lay_out(tree: Path) -> None:
-    """The wheel's files. Going through setup.py would compile everything again, in a temporary folder."""
-    shutil.copytree(ROOT / "python/quadrants", tree / "quadrants", ignore=shutil.ignore_patterns("*.so", "__pycache__"))
-    (module,) = FOLDER.glob("module/_core*.so")
-    prepare_with("llvm-strip-22", module, "-o", tree / "quadrants" / module.name)
-    installed = _installed("quadrants")
-    of_installation = shutil.ignore_patterns("INSTALLER", "RECORD", "REQUESTED", "direct_url.json")
-    shutil.copytree(installed, tree / installed.name, ignore=of_installation)
-    (tree / installed.name / "WHEEL").write_text(_WHEEL_FILE)
-
-
-def build_wheel(python: str, destination: Path) -> Path:
+def build_packages(python: str, destination: Path) -> tuple[Path, Path]:
+    """Return the sdist and the wheel for `python`, which are made in `destination`."""
     set_up()
-    with exclusive("wheel"), tempfile.TemporaryDirectory() as temporary:
-        # The bindings compile against the same headers as those that were tested.
-        headers = [_installed(name).stem.replace("-", "==") for name in ("numpy", "pybind11")]
-        install_venv(PYTHON.parents[1], [*headers, *_TOOLS], base=python)
-        configure(FOLDER, PYTHON, "-DQD_BUILD_TESTS=OFF", f"-DQD_MODULE_DIR={FOLDER / 'module'}")
-        run_ninja(FOLDER, "_core")
-        scratch = Path(temporary)
-        _lay_out(scratch / "tree")
-        prepare_with(PYTHON, "-m", "wheel", "pack", scratch / "tree", "--dest-dir", scratch)
-        repair = ["-m", "auditwheel", "repair", "--wheel-dir", str(destination), *map(str, scratch.glob("*.whl"))]
-        prepare_with(PYTHON, *repair, PATH=os.pathsep.join([str(PYTHON.parent), *os.get_exec_path()]))
-    (wheel,) = destination.glob("quadrants-*.whl")
-    return wheel
+    destination.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix="quadrants-wheel-") as temporary:
+        scratch = Path(temporary).resolve()
+        prepare_with(PYTHON, "-m", "build", "--quiet", "--sdist", "--outdir", scratch, ROOT)
+        (sdist,) = scratch.glob("*.tar.gz")
+        prepare_with(python, "-m", "venv", scratch / "venv")
+        build = [*PIP, "wheel", "--no-deps", "--no-cache-dir", "--wheel-dir", str(scratch), str(sdist)]
+        prepare_with(scratch / "venv/bin/python", *build, **cached_build(scratch))
+        repair = ["-m", "auditwheel", "repair", "--wheel-dir", str(scratch / "whole"), *map(str, scratch.glob("*.whl"))]
+        prepare_with(PYTHON, *repair, PATH=os.pathsep.join([str(VENV / "bin"), *os.get_exec_path()]))
+        (wheel,) = scratch.glob("whole/*.whl")
+        size = wheel.stat().st_size / 2**20
+        if size >= LIMIT_MIB:
+            sys.exit(f"dev: the wheel takes {size:.1f} MiB, and must stay under {LIMIT_MIB}")
+        note(f"{wheel.name} takes {size:.1f} MiB")
+        return Path(shutil.copy(sdist, destination)), Path(shutil.copy(wheel, destination))

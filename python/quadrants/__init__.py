@@ -57,7 +57,7 @@ from quadrants.types.scalars import *
 __version__ = _session.VERSION_TRIPLE
 __version_str__ = _version.VERSION
 
-_IMPORTED_ON_USE = ("_lib", "cache", "interop", "ops")
+_IMPORTED_ON_USE = ("_lib", "aot", "cache", "interop", "ops")
 # Importing a module of this package also binds its name here.
 _PRIVATE_MODULES = ("decompositions", "fastcache", "fusion", "lang", "sampling", "storage", "tracer")
 

@@ -38,6 +38,10 @@ class Gpu:
     @property
     def capability(self) -> int: ...
     @property
+    def target(self) -> str: ...
+    @property
+    def driver(self) -> str: ...
+    @property
     def shared_bytes_per_block(self) -> int: ...
 
 class Cache:
@@ -339,3 +343,82 @@ class FusedPlan:
     def is_current(self) -> bool: ...
     def call(self, arguments: tuple[Any, ...], keywords: tuple[str, ...] | None, /) -> Any:
         """Return NotImplemented if the plan does not apply."""
+
+def best_cpu_target() -> str: ...
+def usable_cores() -> int: ...
+
+class ModuleParameter:
+    name: str
+    type: int
+    shape: list[int]
+    is_array: bool
+    rank: int
+    def __init__(self, name: str, type: int, shape: Sequence[int], is_array: bool, rank: int, /) -> None: ...
+
+class ModuleResult:
+    kind: int
+    name: str
+    type: int
+    shape: list[int]
+    parts: list[ModuleResult]
+    def __init__(
+        self, kind: int, name: str, type: int | None, shape: Sequence[int], parts: Sequence[ModuleResult], /
+    ) -> None: ...
+
+class ModuleField:
+    name: str
+    type: int
+    extents: list[int]
+    strides: list[int]
+    origin: list[int]
+    saved_bytes: int
+
+class ModuleBuild:
+    target: str
+    arrays: int
+    inputs: list[tuple[int, int, int]]
+    variant_bytes: list[int]
+
+class ModuleKernel:
+    name: str
+    parameters: list[ModuleParameter]
+    result: ModuleResult
+    builds: list[ModuleBuild]
+
+class ModuleContents:
+    producer: str
+    fields: list[ModuleField]
+    kernels: list[ModuleKernel]
+
+def expand_targets(names: Sequence[str], /) -> list[str]: ...
+def array_names(kernel: Launchable, /) -> list[str]: ...
+
+class Exporter:
+    def __init__(self, producer: str, /) -> None: ...
+    def add_field(self, name: str, storage: Storage, origin: Sequence[int], /) -> int: ...
+    def compile(
+        self,
+        kernel: Launchable,
+        plan: Plan,
+        target: str,
+        inputs: Sequence[tuple[int, int, int]],
+        examples: Sequence[tuple[Any, ...]],
+        fast_math: bool,
+        /,
+    ) -> ModuleBuild: ...
+    def add_kernel(
+        self, name: str, parameters: Sequence[ModuleParameter], result: ModuleResult, builds: Sequence[ModuleBuild], /
+    ) -> None: ...
+    def write(self, path: str, /) -> None: ...
+
+class ModuleSource:
+    version: int
+    contents: ModuleContents
+    def __init__(self, path: str, /) -> None: ...
+
+class LoadedModule:
+    contents: ModuleContents
+    def __init__(self, runtime: Runtime, path: str, supplied: dict[str, Storage], /) -> None: ...
+    def build(self, kernel: int, /) -> ModuleBuild: ...
+    def instantiate(self, kernel: int, runtime: Runtime, /) -> Launchable: ...
+    def storage(self, field: int, /) -> Storage | None: ...

@@ -9,7 +9,9 @@
 #include "quadrants/core/ir/text.h"
 #include "quadrants/python/bindings.h"
 #include "quadrants/python/elements.h"
+#include "quadrants/runtime/cpu/cpu_device.h"
 #include "quadrants/runtime/cpu/strided_copy.h"
+#include "quadrants/runtime/cpu/workers.h"
 
 namespace qd::python {
 namespace {
@@ -20,12 +22,16 @@ using runtime::GpuInfo;
 using WithoutGil = py::call_guard<py::gil_scoped_release>;
 
 void bind_runtime(py::module_& module) {
+  module.def("best_cpu_target", [] { return runtime::best_host_level().name; });
+  module.def("usable_cores", runtime::usable_cores);
   py::class_<GpuInfo>(module, "Gpu")
       .def(py::init([](bool nvidia, int index) {
              return runtime::find_gpu(nvidia ? GpuVendor::Nvidia : GpuVendor::Amd, index);
            }),
            "nvidia"_a, "index"_a)
       .def_readonly("name", &GpuInfo::name)
+      .def_readonly("driver", &GpuInfo::driver)
+      .def_property_readonly("target", [](const GpuInfo& gpu) { return gpu.target.name; })
       .def_readonly("clock_kilohertz", &GpuInfo::clock_kilohertz)
       .def_readonly("capability", &GpuInfo::capability)
       .def_readonly("index", &GpuInfo::index)

@@ -1,3 +1,4 @@
+#include "quadrants/api/loaded_module.h"
 #include "quadrants/api/log.h"
 #include "quadrants/api/runtime.h"
 #include "quadrants/api/storage.h"
@@ -30,6 +31,8 @@ void translate(const std::exception_ptr& thrown) {
     if (PyErr_CheckSignals() == 0) PyErr_SetNone(PyExc_KeyboardInterrupt);
   } catch (const ArgumentError& error) {
     set_error("QuadrantsArgumentError", error);
+  } catch (const ModuleError& error) {
+    set_error("QuadrantsModuleError", error);
   } catch (const DeviceError& error) {
     set_error("QuadrantsDeviceError", error);
   } catch (const RuntimeError& error) {
@@ -69,4 +72,5 @@ PYBIND11_MODULE(_core, module) {
   bind_launcher(module);
   bind_graph(module);
   bind_fused_calls(module);
+  bind_modules(module);
 }

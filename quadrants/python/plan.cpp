@@ -258,6 +258,11 @@ Explanation Plan::explain(PyObject* const* arguments) const {
                      [](const Kernel& kernel, auto arrays, PythonHost& host) { return kernel.explain(arrays, host); });
 }
 
+std::vector<Layout> Plan::layouts(PyObject* const* arguments, bool on_gpu) const {
+  return with_arrays(arguments,
+                     [&](const Kernel& kernel, auto arrays, PythonHost&) { return kernel.layouts_of(arrays, on_gpu); });
+}
+
 void Plan::launch(Binding& binding, std::span<uint64_t> results) const {
   PythonHost host;
   if (recent_.executable && binding.is_like_recent())

@@ -60,6 +60,7 @@ class Plan {
   // For a plan that was just traced with these arguments. Returns the IR, the LLVM module, the assembly and the image.
   py::tuple compile(PyObject* const* arguments, const std::string& target) const;
   Explanation explain(PyObject* const* arguments) const;
+  std::vector<Layout> layouts(PyObject* const* arguments, bool on_gpu) const;
 
   // Set once an object that a guard knows by its address has died. The plan then never applies again.
   bool retired = false;

@@ -22,6 +22,7 @@ CUDA_CONSTANTS = {
     "kLaunchBufferPointer": "@ == QD_ADDRESS(CU_LAUNCH_PARAM_BUFFER_POINTER)",
     "kLaunchBufferSize": "@ == QD_ADDRESS(CU_LAUNCH_PARAM_BUFFER_SIZE)",
     "kEventWithoutTiming": "@ == CU_EVENT_DISABLE_TIMING",
+    "kNonBlockingStream": "@ == CU_STREAM_NON_BLOCKING",
     "kLegacyStream": "@ == QD_ADDRESS(CU_STREAM_LEGACY)",
     # The oldest version is our choice, so only its scale can be checked.
     "kCuda.oldest_version": "@ <= CUDA_VERSION && @ > CUDA_VERSION / 2",
@@ -43,6 +44,7 @@ HIP_CONSTANTS = {
     "kLaunchBufferPointer": "@ == QD_ADDRESS(HIP_LAUNCH_PARAM_BUFFER_POINTER)",
     "kLaunchBufferSize": "@ == QD_ADDRESS(HIP_LAUNCH_PARAM_BUFFER_SIZE)",
     "kEventWithoutTiming": "@ == hipEventDisableTiming",
+    "kNonBlockingStream": "@ == hipStreamNonBlocking",
     "kLegacyStream": "@ == QD_ADDRESS(hipStreamLegacy)",
     "kHip.oldest_version": "@ < HIP_VERSION * 2 && @ > HIP_VERSION / 2",
     "kHip.multiprocessors": "@ == hipDeviceAttributeMultiprocessorCount",

@@ -40,6 +40,10 @@ class QuadrantsArgumentError(QuadrantsRuntimeError, ValueError):
     """An array that a kernel cannot take, such as a read-only one that it writes to."""
 
 
+class QuadrantsModuleError(QuadrantsRuntimeError):
+    """An exported module that is damaged or too new, or that has no code for the device."""
+
+
 class QuadrantsDeviceError(QuadrantsRuntimeError):
     """A fault of a GPU or its driver."""
 

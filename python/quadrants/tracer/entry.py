@@ -22,12 +22,11 @@ class Specialization:
     """A traced kernel and its launch plan. It keeps alive all that the plan borrows."""
 
     def __init__(
-        self, kernel: _core.Kernel, captures: Captures, fields: Sequence[_core.Storage | None], result_type: Any
+        self, kernel: Any, captures: Captures, fields: Sequence[_core.Storage | None], result_type: Any
     ) -> None:
-        self.kernel, self.steps = kernel, captures.steps
-        convert_results = result_converter(result_type)
-        self._borrowed = fields, convert_results
-        self.plan = _core.Plan(kernel, self.steps, fields, convert_results)
+        self.kernel, self.steps, self.fields, self.result_type = kernel, captures.steps, fields, result_type
+        self._convert_results = result_converter(result_type)
+        self.plan = _core.Plan(kernel, self.steps, fields, self._convert_results)
         self._watched = captures.weaken()
 
     def when_outlived(self, drop: Callable[[Specialization, Step], None]) -> None:

@@ -58,12 +58,12 @@ def kernel_parameter(trace: Trace, source: Source, position: int, value: Any) ->
         annotation = Template
     step = Step(name, _core.Source.ARGUMENT, position, is_argument=True)
     try:
-        return _parameter(trace, step, f"the parameter '{name}' of {source.name}", annotation, value)
+        return add_parameter(trace, step, f"the parameter '{name}' of {source.name}", annotation, value)
     except (QuadrantsSyntaxError, QuadrantsTypeError) as error:
         raise type(error)(f"{source.heading()}{error}") from None
 
 
-def _parameter(trace: Trace, step: Step, label: str, annotation: Any, value: Any) -> Any:
+def add_parameter(trace: Trace, step: Step, label: str, annotation: Any, value: Any) -> Any:
     """Add `step`, which fetches `value`, and return what the kernel sees."""
     if (unless_none := without_none(annotation)) is not None:
         annotation = Template if value is None else unless_none
@@ -194,7 +194,7 @@ class DataclassParameter:
             if self._qd_base is not None:
                 return getattr(self._qd_base, name)
             label = f"the member '{step.name}' of {origin.label.rpartition(' of ')[2]}"
-            value = _parameter(trace, step, label, origin.annotations[name], getattr(instance, name))
+            value = add_parameter(trace, step, label, origin.annotations[name], getattr(instance, name))
         elif isinstance(getter := inspect.getattr_static(instance, name, None), property):
             owner = trace.captures.add(trace.captures.derive(origin.step, _ATTRIBUTE, "__class__"))
             trace.captures.guard(trace.captures.derive(owner, _ATTRIBUTE, name), getter)

@@ -4,7 +4,6 @@
 #include <zlib.h>
 
 #include <array>
-#include <cstring>
 
 namespace qd {
 namespace {
@@ -24,7 +23,7 @@ static_assert(sizeof(Header) == Envelope::kHeaderBytes);
 template <class T>
 T load(std::string_view bytes) {
   T value;
-  std::memcpy(&value, bytes.data(), sizeof(T));
+  bytes.copy(reinterpret_cast<char*>(&value), sizeof(T));
   return value;
 }
 

@@ -85,12 +85,16 @@ void validate(const Signature& signature) {
   require_well_formed(are_values(signature.results), "a result has no type");
 }
 
+void validate(std::span<const Layout> layouts, const Signature& signature) {
+  require_well_formed(layouts.size() == signature.arrays.size(), "an array has no layout");
+  for (size_t i = 0; i < layouts.size(); ++i) {
+    require_well_formed(layouts[i].alias_of <= i, "an array comes before the first of its alias class");
+  }
+}
+
 void validate(const Artifact& artifact) {
   validate(artifact.signature);
-  require_well_formed(artifact.layouts.size() == artifact.signature.arrays.size(), "an array has no layout");
-  for (size_t i = 0; i < artifact.layouts.size(); ++i) {
-    require_well_formed(artifact.layouts[i].alias_of <= i, "an array comes before the first of its alias class");
-  }
+  validate(artifact.layouts, artifact.signature);
   require_well_formed(std::ranges::equal(artifact.results, artifact.signature.results, {}, &Artifact::Result::type),
                       "the results are not those of the signature");
   for (const Artifact::Result& result : artifact.results) {

@@ -82,8 +82,9 @@ void members(auto& archive, Artifact::Result& result) {
   archive(type, frame_offset);
 }
 
-// Each throws a FormatError unless the runtime can follow every index and offset. Neither can vouch for the code.
+// Each throws a FormatError unless the runtime can follow every index and offset. None can vouch for the code.
 void validate(const Signature& signature);
+void validate(std::span<const Layout> layouts, const Signature& signature);
 void validate(const Artifact& artifact);
 
 // The bytes have no header. To store them, put them in an Envelope, alone or among other data.

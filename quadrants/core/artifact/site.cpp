@@ -13,7 +13,8 @@ std::string describe_location(std::span<const Location> table, uint32_t location
   std::string chain;
   for (; location != 0; location = table[location].caller) {
     const Location& at = table[location];
-    chain.insert(0, fmt::format("File \"{}\", line {}, in {}:\n    {}\n", at.file, at.line, at.function, at.text));
+    chain.insert(0, fmt::format("File \"{}\", line {}, in {}:\n{}", at.file, at.line, at.function,
+                                at.text.empty() ? "" : "    " + at.text + "\n"));
   }
   return chain;
 }

@@ -14,6 +14,7 @@ inline constexpr int kNoDevice = 100;
 inline constexpr uintptr_t kLaunchBufferPointer = 1;
 inline constexpr uintptr_t kLaunchBufferSize = 2;
 inline constexpr unsigned kEventWithoutTiming = 2;
+inline constexpr unsigned kNonBlockingStream = 1;
 inline constexpr uintptr_t kLegacyStream = 1;  // another name for the null stream
 
 struct VendorConstants {

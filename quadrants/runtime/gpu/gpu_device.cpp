@@ -11,7 +11,7 @@ class GpuDevice : public Device {
   GpuDevice(const std::shared_ptr<Context>& context, const GpuDeviceOptions& options)
       : Device(options.random_seed, false),
         driver_(context->driver),
-        gpu_{context, std::make_shared<MemoryPool>(context), Stream(context, options.traps),
+        gpu_{context, std::make_shared<MemoryPool>(context), Stream(context, options.traps, options.stream),
              options.waits_for_each_launch} {}
   ~GpuDevice() override { gpu_.pool->close(); }
 
@@ -23,15 +23,15 @@ class GpuDevice : public Device {
   }
 
   void clear(std::byte* data, size_t bytes) override {
-    gpu_.stream.submit(nullptr, [&] { driver_.call(&Driver::set_bytes, data, 0, bytes, nullptr); });
+    gpu_.stream.submit(nullptr, [&] { driver_.call(&Driver::set_bytes, data, 0, bytes, gpu_.stream.handle()); });
   }
 
   void copy(std::byte* to, const std::byte* from, size_t bytes, Direction direction) override {
     gpu_.stream.submit(nullptr, [&] {
-      if (direction == Direction::Within) return driver_.call(&Driver::copy, to, from, bytes, nullptr);
+      if (direction == Direction::Within) return driver_.call(&Driver::copy, to, from, bytes, gpu_.stream.handle());
       gpu_.stream.finish();
       if (direction == Direction::ToHost) return driver_.call(&Driver::download, to, from, bytes);
-      driver_.call(&Driver::upload, to, from, bytes, nullptr);
+      driver_.call(&Driver::upload, to, from, bytes, gpu_.stream.handle());
       // If the host's memory is pinned, the driver has not read it yet.
       gpu_.stream.finish();
     });
@@ -60,6 +60,20 @@ class GpuDevice : public Device {
 };
 
 }  // namespace
+
+std::shared_ptr<void> make_driver_stream(GpuInfo device) {
+  const auto context = std::make_shared<Context>(std::move(device));
+  context->driver.refuse_if_inherited();
+  const Context::Scope scope(*context);
+  void* stream = nullptr;
+  context->driver.call(&Driver::create_stream, &stream, kNonBlockingStream);
+  return context->own(stream, &Driver::destroy_stream);
+}
+
+bool gpu_runs(const GpuTarget& own, const GpuTarget& target) {
+  return target.vendor == own.vendor &&
+         (own.vendor == GpuVendor::Nvidia ? target.capability <= own.capability : target.name == own.name);
+}
 
 std::unique_ptr<Device> make_gpu_device(GpuInfo device, const GpuDeviceOptions& options) {
   return std::make_unique<GpuDevice>(std::make_shared<Context>(std::move(device)), options);

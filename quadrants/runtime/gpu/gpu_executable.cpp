@@ -6,6 +6,7 @@
 #include <cmath>
 #include <utility>
 
+#include "quadrants/runtime/gpu/gpu_device.h"
 #include "quadrants/runtime/gpu/printer.h"
 #include "quadrants/runtime/outcome.h"
 
@@ -40,7 +41,7 @@ class GpuExecutable : public Executable {
     Printer::Output printed;
     std::exception_ptr failure;
     gpu_.stream.submit(&host, [&] {
-      const Buffer print_buffer = printer_.prints() ? printer_.start(*gpu_.pool) : nullptr;
+      const Buffer print_buffer = printer_.prints() ? printer_.start(*gpu_.pool, gpu_.stream.handle()) : nullptr;
       enqueue(arguments, print_buffer.get());
       if (!wait) return;
       try {
@@ -110,7 +111,8 @@ class GpuExecutable : public Executable {
   void upload_if_changed(std::span<const uint64_t> arguments) const {
     if (std::ranges::equal(arguments, uploaded_)) return;
     // The driver has read pageable memory by the time that it returns.
-    driver_.call(&Driver::upload, kernel_->arguments.get(), arguments.data(), arguments.size_bytes(), nullptr);
+    driver_.call(&Driver::upload, kernel_->arguments.get(), arguments.data(), arguments.size_bytes(),
+                 gpu_.stream.handle());
     uploaded_.assign(arguments.begin(), arguments.end());
   }
 
@@ -147,7 +149,7 @@ class GpuExecutable : public Executable {
     gpu_.pool->with_room(
         [&] {
           driver_.call(&Driver::launch, functions_[node.entry].handle, blocks, 1, 1, task.block_size, 1, 1,
-                       task.shared_bytes, nullptr, nullptr, buffer.data());
+                       task.shared_bytes, gpu_.stream.handle(), nullptr, buffer.data());
         },
         [&] { return fmt::format("cannot reserve the local memory of the kernel {}", artifact_.name); });
   }
@@ -175,9 +177,7 @@ class GpuExecutable : public Executable {
 std::unique_ptr<Executable> load_on_gpu(Device& device, GpuResources& gpu, Artifact artifact) {
   const GpuTarget& own = gpu.context->device.target;
   const GpuTarget* target = gpu_target_named(artifact.target);
-  const bool runs = target && target->vendor == own.vendor &&
-                    (own.vendor == GpuVendor::Nvidia ? target->capability <= own.capability : target->name == own.name);
-  if (!runs) {
+  if (!target || !gpu_runs(own, *target)) {
     throw RuntimeError(
         fmt::format("'{}' is compiled for {}, and this device is a {}", artifact.name, artifact.target, own.name));
   }

@@ -9,13 +9,17 @@
 namespace qd::runtime {
 namespace {
 
+std::string describe_version(const Driver& driver, int version) {
+  const int major = driver.is_cuda() ? 1000 : 10'000'000;
+  return fmt::format("{} {}.{}", driver.is_cuda() ? "CUDA" : "HIP", version / major, version % major / (major / 100));
+}
+
 int checked_version(const Driver& driver) {
   int version = 0;
   driver.call(&Driver::version, &version);
   if (version >= driver.constants().oldest_version) return version;
-  const int major = driver.is_cuda() ? 1000 : 10'000'000;
-  throw RuntimeError(fmt::format("the driver is for {} {}.{}; {}", driver.is_cuda() ? "CUDA" : "HIP", version / major,
-                                 version % major / (major / 100), installation_advice(driver.vendor)));
+  throw RuntimeError(
+      fmt::format("the driver is for {}; {}", describe_version(driver, version), installation_advice(driver.vendor)));
 }
 
 int count_devices(const Driver& driver) {
@@ -75,7 +79,7 @@ GpuInfo find_gpu(GpuVendor vendor, int index) {
   if (index < 0 || index >= count)
     throw RuntimeError(fmt::format("there is no GPU {}: the driver finds {}", index, count));
 
-  GpuInfo device{.index = index};
+  GpuInfo device{.driver = describe_version(driver, version), .index = index};
   driver.call(&Driver::device, &device.handle, index);
   std::array<char, 256> name{};
   driver.call(&Driver::device_name, name.data(), static_cast<int>(name.size()) - 1, device.handle);

@@ -9,6 +9,7 @@ namespace qd::runtime {
 struct GpuInfo {
   GpuTarget target;  // the newest whose code the device runs
   std::string name;
+  std::string driver;  // such as "CUDA 12.4"
   int index = 0;
   int handle = 0;
   int multiprocessors = 0;

@@ -14,9 +14,9 @@ Printer::Printer(const Driver& driver, const Artifact& artifact) : driver_(drive
   }
 }
 
-Buffer Printer::start(MemoryPool& pool) const {
+Buffer Printer::start(MemoryPool& pool, void* stream) const {
   Buffer buffer = pool.take((1 + abi::kPrintedWords + longest_) * 8);
-  driver_.call(&Driver::set_bytes, buffer.get(), 0, 8, nullptr);
+  driver_.call(&Driver::set_bytes, buffer.get(), 0, 8, stream);
   return buffer;
 }
 

@@ -19,7 +19,7 @@ class Printer {
 
   bool prints() const { return longest_ != 0; }
   // For these two the context must be current. The first gives an empty buffer.
-  Buffer start(MemoryPool& pool) const;
+  Buffer start(MemoryPool& pool, void* stream) const;
   Output collect(const std::byte* buffer) const;
   void deliver(const Output& output, Host& host) const;
 

@@ -27,8 +27,8 @@ std::string lost(std::string_view cause) {
 
 }  // namespace
 
-Stream::Stream(std::shared_ptr<Context> context, bool traps)
-    : context_(std::move(context)), driver_(context_->driver), traps_(traps) {
+Stream::Stream(std::shared_ptr<Context> context, bool traps, std::shared_ptr<void> handle)
+    : context_(std::move(context)), driver_(context_->driver), traps_(traps), handle_(std::move(handle)) {
   try {
     allocate();
   } catch (const DriverError& error) {
@@ -64,7 +64,7 @@ void Stream::prepare() {
   }
   if (has_failed() || std::max(queued_.size(), launchers_.size()) >= kMaxQueuedKernels) finish();
   if (!needs_clearing_) return;
-  driver_.call(&Driver::upload, control_.get(), &clear_control_, sizeof(clear_control_), nullptr);
+  driver_.call(&Driver::upload, control_.get(), &clear_control_, sizeof(clear_control_), handle());
   needs_clearing_ = false;
 }
 
@@ -77,7 +77,7 @@ void Stream::note_launch(const std::shared_ptr<LoadedKernel>& kernel) {
 
 void Stream::wait() {
   is_waiting_ = true;
-  driver_.call(&Driver::synchronize, nullptr);
+  driver_.call(&Driver::synchronize, handle());
   is_waiting_ = false;
 }
 

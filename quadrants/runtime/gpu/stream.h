@@ -20,10 +20,11 @@ struct LoadedKernel {
   bool is_queued = false;
 };
 
-// The driver's default stream, kept in order with those of its peers, and the failures of the work on it.
+// A stream of the driver, kept in order with those of its peers, and the failures of the work on it.
 class Stream {
  public:
-  Stream(std::shared_ptr<Context> context, bool traps);
+  // A null `handle` is the default stream.
+  Stream(std::shared_ptr<Context> context, bool traps, std::shared_ptr<void> handle);
   ~Stream();
 
   // Runs `calls` alone, with the context current. It first throws any failure of earlier work that is known by now. If
@@ -41,9 +42,9 @@ class Stream {
     try {
       const Context::Scope scope(*context_);
       prepare();
-      for (void* other : others) peers_.order(other, nullptr);
+      for (void* other : others) peers_.order(other, handle());
       calls();
-      for (void* other : others) peers_.order(nullptr, other);
+      for (void* other : others) peers_.order(handle(), other);
     } catch (const DriverError& error) {
       explain(error);
     }
@@ -55,10 +56,11 @@ class Stream {
   }
 
   // The rest is for `calls`.
-  void hand_over(void* stream) { peers_.order(nullptr, stream); }
+  void hand_over(void* stream) { peers_.order(handle(), stream); }
   void note_launch(const std::shared_ptr<LoadedKernel>& kernel);
   // Waits, and throws KernelFailure if a check has failed.
   void finish();
+  void* handle() const { return handle_.get(); }
   void* control() const { return control_.get(); }
 
  private:
@@ -80,6 +82,7 @@ class Stream {
   std::shared_ptr<Context> context_;
   const Driver& driver_;
   bool traps_;
+  std::shared_ptr<void> handle_;
   PeerStreams peers_{context_};
   std::shared_ptr<void> pinned_;
   abi::FailureRecord* record_ = nullptr;

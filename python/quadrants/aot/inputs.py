@@ -1,0 +1,122 @@
+"""Sorts what a traced kernel is passed into parameters, fields and constants, since a module can read nothing else."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from quadrants import _core
+from quadrants._core import Source, Test
+from quadrants.aot.terms import PASSING
+from quadrants.lang.exception import QuadrantsCompilationError
+from quadrants.lang.structs import Struct
+from quadrants.storage.buffer_view import BufferView
+from quadrants.tracer import source
+from quadrants.tracer.captures import Step
+from quadrants.types.annotations import Template, without_none
+from quadrants.types.scalars import BY_CODE
+
+# They lead from a container to its memory, and are no part of a parameter's name.
+_INNER_ATTRIBUTES = ("_impl", "_storage")
+
+
+class Parameter(NamedTuple):
+    order: tuple[int, ...]  # the argument's position, and then each member's
+    name: str
+    type: int
+    shape: tuple[int, ...]
+    is_array: bool
+    rank: int
+
+
+class Captured(NamedTuple):
+    name: str
+    storage: _core.Storage
+
+
+def _fetch(step: Step, parent: Any, arguments: Sequence[Any]) -> Any:
+    match step.source:
+        case Source.ARGUMENT:
+            return arguments[step.parent]
+        case Source.GLOBAL:
+            return step.holder[step.key]
+        case Source.CELL:
+            return step.holder.cell_contents
+        case Source.CONSTANT:
+            return step.holder
+        case Source.ATTRIBUTE:
+            return getattr(parent, step.key)
+        case Source.ITEM:
+            return parent[step.key]
+    return parent
+
+
+def _chain(steps: Sequence[Step], last: Step, arguments: Sequence[Any]) -> list[tuple[Step, Any]]:
+    """Return the steps that lead to `last`, and what each fetches."""
+    is_derived = last.source in (Source.ATTRIBUTE, Source.ITEM, Source.AGAIN)
+    chain = _chain(steps, steps[last.parent], arguments) if is_derived else []
+    return [*chain, (last, _fetch(last, chain[-1][1] if chain else None, arguments))]
+
+
+def _position_in(whole: Any, member: str) -> int:
+    names: Sequence[str] = ()
+    if isinstance(whole, Struct):
+        names = whole._member_names
+    elif isinstance(whole, BufferView):
+        names = ("arr", "offset", "size")
+    elif dataclasses.is_dataclass(whole):
+        names = [field.name for field in dataclasses.fields(whole)]
+    return names.index(member) if member in names else len(names)
+
+
+def _is_template(kernel: source.Source, position: int) -> bool:
+    annotation = kernel.annotations.get(kernel.names[position], Template)
+    annotation = without_none(annotation) or annotation
+    return annotation is Template or isinstance(annotation, Template)
+
+
+def _as_parameter(kernel: source.Source, chain: list[tuple[Step, Any]]) -> Parameter | None:
+    """A value is a parameter if it is part of an argument, and nothing on the way to it is compiled in."""
+    root, last = chain[0][0], chain[-1][0]
+    if root.source is not Source.ARGUMENT or _is_template(kernel, root.parent):
+        return None
+    if any(step.source is Source.ITEM or step.test not in (Test.NOTHING, Test.OF_TYPE, *PASSING) for step, _ in chain):
+        return None
+    order, path = [root.parent], [kernel.names[root.parent]]
+    for (before, whole), (step, _) in zip(chain, chain[1:], strict=False):
+        # A library lends a tensor's gradient from the tensor itself.
+        is_lent_gradient = step.test is Test.FOREIGN_ARRAY and step.name == f"{before.name}.grad"
+        if is_lent_gradient or (step.source is Source.ATTRIBUTE and step.key not in _INNER_ATTRIBUTES):
+            path.append(step.key or "grad")
+            order.append(_position_in(whole, path[-1]))
+    is_array = last.test is not Test.SCALARS
+    shape = tuple(last.shape)
+    return Parameter(tuple(order), ".".join(path), last.type, shape, is_array, is_array * (last.rank - len(shape)))
+
+
+def inputs_of(
+    kernel: source.Source, steps: Sequence[Step], arguments: Sequence[Any]
+) -> Iterator[tuple[Parameter | Captured | int, int]]:
+    """Yield each parameter, captured ndarray or constant's word, and its place among the arrays or slots."""
+    for step in steps:
+        if step.test not in PASSING:
+            continue
+        chain = _chain(steps, step, arguments)
+        value = chain[-1][1]
+        if parameter := _as_parameter(kernel, chain):
+            yield parameter, step.number
+        elif step.test is Test.OWN_ARRAY:
+            yield Captured(step.name, value), step.number
+        elif step.test is not Test.SCALARS:
+            raise QuadrantsCompilationError(
+                f"{kernel.heading()}a module cannot hold '{step.name}', which is another library's array; pass it as"
+                " an argument, or copy it to a field"
+            )
+        elif step.source is Source.CONSTANT:
+            raise QuadrantsCompilationError(f"{kernel.heading()}a kernel that uses qd.get_addr cannot be exported")
+        else:
+            for offset, scalar in enumerate(np.array(value, BY_CODE[step.type].numpy).reshape(-1)):
+                yield int.from_bytes(scalar.tobytes(), "little"), step.number + offset
