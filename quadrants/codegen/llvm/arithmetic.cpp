@@ -95,6 +95,9 @@ Value* Arithmetic::apply_float(Op op, Type type, Value* a, Value* b) const {
     case Op::Minimum:
     case Op::Maximum:
       return extreme(op, a, b);
+    case Op::Attach:
+    case Op::Twin:
+      return a;
     case Op::CopySign:
       return ir_.CreateCopySign(a, b);
     case Op::Eq:

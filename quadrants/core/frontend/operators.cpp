@@ -211,7 +211,8 @@ Value float_power(ir::Builder& b, Value base, Value exponent) {
     }
   }
   if (!integral) return b.binary(Op::Pow, base, exponent);
-  const Value magnitude = power_of_magnitude(b, b.unary(Op::Abs, base), exponent);
+  // Unlike Abs, this has a slope at zero, which the first power needs.
+  const Value magnitude = power_of_magnitude(b, b.binary_constant(Op::CopySign, base, 1), exponent);
   const Value odd = b.cast(b.binary_constant(Op::And, exponent, 1), Type::U1);
   return b.select(odd, b.binary(Op::CopySign, magnitude, base), magnitude);
 }

@@ -32,7 +32,8 @@ uint64_t divide(Type type, uint64_t a, uint64_t b, bool round_down) {
 #define NONE {nullptr, nullptr}
 
 constexpr OpInfo kOps[] = {
-#define QD_OP(id, name, arity, rule, effect, cycles, fold) {name, arity, TypeRule::rule, Effect::effect, cycles, fold},
+#define QD_OP(id, name, arity, rule, effect, cycles, fold, ...) \
+  {name, arity, TypeRule::rule, Effect::effect, cycles, fold},
 #include "quadrants/core/ir/ops.def"
 #undef QD_OP
 };
