@@ -15,6 +15,7 @@ void bind_builder(py::module_& module);
 void bind_exchange(py::module_& module);
 void bind_plan(py::module_& module);
 void bind_launcher(py::module_& module);
+void bind_autodiff(py::module_& module);
 void bind_graph(py::module_& module);
 void bind_fused_calls(py::module_& module);
 void bind_modules(py::module_& module);

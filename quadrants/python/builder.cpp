@@ -152,6 +152,8 @@ void bind_parameters(py::class_<Builder>& builder) {
            })
       .def("extent", [](Builder& b, ir::ArrayId array,
                         size_t axis) { return b.wrap(Tensor(b.c.scalar(b.c.b.extent(array, axis)))); })
+      .def("stop_gradient",
+           [](Builder& b, ir::ArrayId array) { b.c.b.emit(ir::Op::StopGradient, Type::Void, {}, array); })
       .def("add_result", [](Builder& b, Operand value) { add_result(b.c, b.tensor(value)); });
 }
 

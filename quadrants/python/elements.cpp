@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "quadrants/python/interception.h"
 #include "quadrants/python/values.h"
 
 namespace qd::python {
@@ -119,7 +120,7 @@ PyObject* get_item(PyObject* object, PyObject* key) {
 int set_item(PyObject* object, PyObject* key, PyObject* value) {
   try {
     if (!value) throw py::type_error("the elements of a field or ndarray cannot be deleted");
-    if (!try_write(attachment_of(object), key, value))
+    if (launch_interceptor || !try_write(attachment_of(object), key, value))
       py::handle(object).attr("_set")(py::handle(key), py::handle(value));
     return 0;
   } catch (...) {

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "quadrants/python/interception.h"
 #include "quadrants/python/plan.h"
 #include "quadrants/runtime/threads.h"
 
@@ -49,7 +50,17 @@ bool arrange(const Launcher& self, std::span<PyObject* const> given, PyObject* k
   return std::ranges::count(arranged, nullptr) == 0;
 }
 
+py::tuple pack(std::span<PyObject* const> arguments) {
+  py::tuple packed(arguments.size());
+  for (size_t i = 0; i < arguments.size(); ++i) packed[i] = arguments[i];
+  return packed;
+}
+
 py::object launch(PyObject* object, std::span<PyObject* const> arguments) {
+  if (launch_interceptor) [[unlikely]] {
+    py::object result = py::reinterpret_borrow<py::object>(launch_interceptor)(py::handle(object), pack(arguments));
+    if (result.ptr() != Py_NotImplemented) return result;
+  }
   Launcher& self = launcher_of(object);
   // A guard can run Python code, which may change the entries.
   for (size_t tried = 0, index = self.latest; tried < self.entries.size(); ++tried, ++index) {
@@ -60,9 +71,7 @@ py::object launch(PyObject* object, std::span<PyObject* const> arguments) {
       return result;
     }
   }
-  py::tuple packed(arguments.size());
-  for (size_t i = 0; i < arguments.size(); ++i) packed[i] = arguments[i];
-  const Entry entry = entry_for(py::handle(object).attr("_specialize")(packed));
+  const Entry entry = entry_for(py::handle(object).attr("_specialize")(pack(arguments)));
   py::object result = entry.plan->call(arguments.data(), true);
   if (!result) throw py::value_error(kChangedWhileCompiling);
   return result;
@@ -98,6 +107,8 @@ PyObject* create(PyTypeObject* type, PyObject* /*args*/, PyObject* /*kwargs*/) {
   if (!object) return nullptr;
   // Before Python 3.12, a subclass does not inherit this flag.
   if (type->tp_call == PyVectorcall_Call) type->tp_flags |= Py_TPFLAGS_HAVE_VECTORCALL;
+  // A call of a method then makes no bound object.
+  type->tp_flags |= Py_TPFLAGS_METHOD_DESCRIPTOR;
   Launcher& self = launcher_of(object);
   self.vectorcall = call_with_enough_stack;
   self.names = PyTuple_New(0);

@@ -70,6 +70,7 @@ PYBIND11_MODULE(_core, module) {
   bind_exchange(module);
   bind_plan(module);
   bind_launcher(module);
+  bind_autodiff(module);
   bind_graph(module);
   bind_fused_calls(module);
   bind_modules(module);

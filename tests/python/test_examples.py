@@ -108,6 +108,14 @@ def test_path_tracer_shows_each_material(tmp_path: Path) -> None:
     assert abs(light_tile - dark_tile).min() > 50
 
 
+def test_soft_body_throw_reaches_its_target(tmp_path: Path) -> None:
+    start, end = reported(run(tmp_path, "soft_body_throw", "--rounds 16"), "Loss")
+    assert end < 0.02 * start
+    (picture,) = read_frames(tmp_path / "output/soft_body_throw.png")
+    body = (picture[:, :360] == [8, 81, 156]).all(axis=-1)
+    assert centroid(body) == pytest.approx([0.75, 0.22], abs=0.08)
+
+
 @pytest.mark.parametrize("options", ["--output picture.jpg", "--frames 0", "--grid 4"])
 def test_bad_options_are_refused(tmp_path: Path, options: str) -> None:
     process = launch(tmp_path, "mpm", options)

@@ -167,6 +167,6 @@ def test_iteration_count_beyond_64_bits_does_not_wrap_to_nothing():
 
 
 def test_unbuilt_features_say_so():
-    for owner, name in ((qd, "ad"), (qd.simt, "subgroup"), (qd.simt.block, "reduce_add")):
+    for owner, name in ((qd, "algorithms"), (qd.simt, "subgroup"), (qd.simt.block, "reduce_add")):
         with pytest.raises(AttributeError, match="not implemented"):
             getattr(owner, name)

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from quadrants.decompositions.derivatives import attach
 from quadrants.decompositions.rows import check, dot, reciprocal, rows_of, scale_of, shape_of, swap_if
 from quadrants.lang import ops
 from quadrants.lang.exception import QuadrantsCompilationError
@@ -31,7 +32,7 @@ def solve(A: Any, b: Any, dt: Any = None) -> Any:
         inverse = reciprocal(scale_of([rows[k][k]], work))
         for i in range(k + 1, n):
             own, pivots = rows[i] * (rows[k][k] * inverse), rows[k] * (rows[i][k] * inverse)
-            rows[i] = ops.select(own == pivots, own - own, own - pivots)
+            rows[i] = attach(ops.select(own == pivots, own - own, own - pivots), own - pivots)
     _assert_regular((Vector([rows[k][k] for k in range(n)]) != 0).all())
 
     x: list[Any] = []

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from quadrants.decompositions.derivatives import attach
 from quadrants.decompositions.rows import check, nan_unless_finite, reciprocal, rows_of, scale_of, swap_if
 from quadrants.lang import ops
 from quadrants.lang.matrix import Matrix, Vector
@@ -32,9 +33,9 @@ def eig(A: Any, dt: Any = None) -> tuple[Any, Any]:
     root = scaled_root * scale
 
     # Each real value is a correction to a diagonal entry, which does not cancel and is exact for a triangular matrix.
-    scaled_z = ops.abs(scaled_h) + scaled_root
-    z, shift = scaled_z * scale, bc / ops.select(scaled_z == 0, 1, scaled_z) * scale
     swapped = h < 0
+    scaled_z = attach(ops.abs(scaled_h), ops.select(swapped, -scaled_h, scaled_h)) + scaled_root
+    z, shift = scaled_z * scale, bc / ops.select(scaled_z == 0, 1, scaled_z) * scale
     upper, lower = swap_if(swapped, a, d)
     real_values = Matrix([[upper + shift, 0], [lower - shift, 0]])
     # In every vector, the second component is real and has the sign of c.

@@ -59,6 +59,9 @@ def normalise(A: Any, dt: Any) -> tuple[Rows, Any]:
     """Divide `A` by a power of two near its largest entry, so that fourth powers stay in range. Return both."""
     A = ops.cast(A, dt)
     scale = scale_of([ops.abs(A).max()], dt)
+    if state.require_trace().differentiates:
+        # Derivatives at a zero matrix would underflow on their way through the smallest scale.
+        scale = ops.select((A == 0).all(), 1, scale)
     return rows_of(A * reciprocal(scale)), scale
 
 

@@ -7,6 +7,7 @@ singular values are small.
 
 from typing import Any
 
+from quadrants.decompositions import derivatives
 from quadrants.decompositions.rows import PRECISIONS, Rows, check, dot, normalise, rotate, rows_of, transpose
 from quadrants.lang import ops
 from quadrants.lang.function import func
@@ -28,6 +29,8 @@ def svd(A: Any, dt: Any = None) -> tuple[Any, Any, Any]:
     a, scale = normalise(A, work)
     n = len(a)
     u, values, v = _svd2(a, work) if n == 2 else _svd3(a, work)
+    if derivatives.is_wanted():
+        u, values, v = derivatives.of_svd(Matrix(a), u, values, v)
     s = [[values[i] * scale if i == j else 0 for j in range(n)] for i in range(n)]
     return Matrix(u, dt), Matrix(s, dt), Matrix(v, dt)
 
@@ -124,7 +127,9 @@ def _orthogonal_factor2(a: Rows, dt: Any) -> Rows:
 
 
 def _orthogonal_factor3(a: Rows, dt: Any) -> Rows:
-    u, _, v = _svd3(a, dt)
+    u, values, v = _svd3(a, dt)
+    if derivatives.is_wanted():
+        return derivatives.of_rotation(Matrix(a), u, values, v)
     return [[dot(u_row, v_row) for v_row in v] for u_row in u]
 
 

@@ -9,6 +9,7 @@ import itertools
 from collections.abc import Iterator
 from typing import Any
 
+from quadrants.decompositions import derivatives
 from quadrants.decompositions.rows import (
     PRECISIONS,
     Rows,
@@ -42,7 +43,10 @@ def sym_eig(A: Any, dt: Any = None) -> tuple[Any, Any]:
         misplaced = values[j] < values[i]
         values[i], values[j] = swap_if(misplaced, values[i], values[j])
         vectors[i], vectors[j] = swap_if(misplaced, vectors[i], vectors[j])
-    return ops.cast(Vector(values) * scale, dt), ops.cast(Matrix(vectors).transpose(), dt)
+    found = Vector(values), Matrix(vectors).transpose()
+    if derivatives.is_wanted():
+        found = derivatives.of_eigenpairs(Matrix(a), *found)
+    return ops.cast(found[0] * scale, dt), ops.cast(found[1], dt)
 
 
 def make_spd(A: Any, dt: Any = None) -> Any:
@@ -52,14 +56,17 @@ def make_spd(A: Any, dt: Any = None) -> Any:
     values, vectors = _eigenpairs(a)
     kept = Matrix([ops.max(value, ops.cast(0, work)) * vector for value, vector in zip(values, vectors, strict=True)])
     rebuilt = Matrix(_unpack(_pack(Matrix(vectors).transpose() @ kept), len(a)))
-    return ops.cast(ops.select(ops.min(*values) < 0, rebuilt, Matrix(a)) * scale, dt)
+    nearest = ops.select(ops.min(*values) < 0, rebuilt, Matrix(a))
+    if derivatives.is_wanted():
+        nearest = derivatives.of_positive_part(Matrix(a), nearest, values, Matrix(vectors).transpose())
+    return ops.cast(nearest * scale, dt)
 
 
 def _symmetric_part(A: Any, dt: Any) -> tuple[Rows, Any]:
     rows, scale = normalise(A, dt)
     M = Matrix(rows)
     a = _unpack(_pack((M + M.transpose()) * ops.cast(0.5, dt)), len(rows))
-    return a, scale + nan_unless_finite([list(_pack(a))])
+    return a, derivatives.constant(scale + nan_unless_finite([list(_pack(a))]))
 
 
 def _pack(a: Any) -> Any:

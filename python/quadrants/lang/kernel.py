@@ -5,9 +5,10 @@ from __future__ import annotations
 import functools
 import sys
 import time
+import types
 import warnings
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from quadrants import _core
@@ -37,6 +38,7 @@ class Kernel(_core.Launcher):
         self._specializations: list[Specialization] = []
         self._replaced: list[str] = []  # globals whose old values have died, taking a specialisation each
         self._warned = False
+        self._derivatives: dict[object, Kernel] = {}
         functools.update_wrapper(self, function)
 
     def __repr__(self) -> str:
@@ -46,9 +48,18 @@ class Kernel(_core.Launcher):
         """Like a Python function, it is pickled by name and never copied."""
         return self._source.function.__qualname__
 
-    @property
-    def grad(self) -> Any:
-        raise NotImplementedError("gradients are not implemented yet")
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        return self if instance is None else BoundKernel(self, instance)
+
+    @functools.cached_property
+    def grad(self) -> Kernel:
+        """The reverse of this kernel. It takes the same arguments, and adds into the arrays' gradients."""
+        from quadrants.ad.kernels import ReverseKernel
+
+        return self._derived(ReverseKernel)
+
+    def _derived(self, kind: Callable[[Kernel], Kernel]) -> Any:
+        return self._derivatives.get(kind) or self._derivatives.setdefault(kind, kind(self))
 
     @property
     def _primal(self) -> Kernel:
@@ -72,7 +83,7 @@ class Kernel(_core.Launcher):
         arguments = tuple(self._source.bind(args, kwargs))
         with state.lock:
             program, start = state.require_program(), time.perf_counter()
-            traced = _core.with_enough_stack(lambda: trace_kernel(self._source, arguments, program))
+            traced = _core.with_enough_stack(lambda: self._trace(arguments, program))
             seconds = time.perf_counter() - start
         return Explanation._of(self._source.name, traced.plan.explain(arguments), seconds)
 
@@ -103,10 +114,13 @@ class Kernel(_core.Launcher):
             program.resources.add(self)
             return made
 
+    def _trace(self, arguments: Sequence[Any], program: state.Program) -> Specialization:
+        return trace_kernel(self._source, arguments, program)
+
     def _trace_or_load(self, arguments: tuple[Any, ...], program: state.Program) -> Specialization:
         self.src_ll_cache_observations = TraceObservations()
         if not (self._fastcache and program.config.src_ll_cache and _core.uses_cache(program.runtime)):
-            return trace_kernel(self._source, arguments, program)
+            return self._trace(arguments, program)
         from quadrants.fastcache import traces
 
         return traces.specialize(self._source, arguments, program, self.src_ll_cache_observations)
@@ -133,6 +147,27 @@ class Kernel(_core.Launcher):
             each.plan.retire()
         self._set([])
         self._replaced = []
+
+
+class BoundKernel(functools.partial[Any]):
+    """A kernel as an attribute of an instance. It passes for a bound method, but those cannot bind `grad`."""
+
+    __class__ = property(lambda self: types.MethodType)  # type: ignore[assignment]
+    __func__ = property(lambda self: self.func)
+    __self__ = property(lambda self: self.args[0])
+    grad = property(lambda self: BoundKernel(self.func.grad, *self.args))
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.func, name)
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is BoundKernel and self.func is other.func and self.args[0] is other.args[0]
+
+    def __hash__(self) -> int:
+        return hash((self.func, id(self.args[0])))
+
+    def __reduce__(self) -> Any:
+        return BoundKernel, (self.func, *self.args)
 
 
 def _drop_from(kernel: weakref.ref[Kernel], specialization: Specialization, dead: Step) -> None:

@@ -10,7 +10,7 @@ from quadrants import _core
 from quadrants.lang import session, state
 from quadrants.lang.arch import Arch, amdgpu, cpu, cuda
 from quadrants.lang.kernel import Kernel
-from quadrants.tracer.entry import Specialization, trace_kernel
+from quadrants.tracer.entry import Specialization
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -42,7 +42,7 @@ def trace_for(arch: Arch, kernel: Kernel, arguments: tuple[Any, ...], program: s
     """The caller holds the lock."""
     own, program.config.arch = program.config.arch, arch
     try:
-        return _core.with_enough_stack(lambda: trace_kernel(kernel._source, arguments, program))
+        return _core.with_enough_stack(lambda: kernel._trace(arguments, program))
     finally:
         program.config.arch = own
 

@@ -11,6 +11,7 @@ from quadrants import _core
 from quadrants.lang.exception import QuadrantsRuntimeError
 
 if TYPE_CHECKING:
+    from quadrants.ad.interception import Differentiator
     from quadrants.lang.config import Config
     from quadrants.tracer.trace import Trace
 
@@ -36,6 +37,7 @@ class Program:
 
 class _Thread(threading.local):
     trace: Trace | None = None
+    differentiator: Differentiator | None = None  # inside a tape, or in forward mode
 
 
 program: Program | None = None

@@ -112,7 +112,13 @@ class Container(_core.Elements, Exchange):
         return self._host("indexing").element(self._checked(key))
 
     def _set(self, key: Any, value: Any) -> None:
-        self._host("assignment from plain Python").set_element(self._checked(key), self._converted(value))
+        memory, index, element = self._host("assignment from plain Python"), self._checked(key), self._converted(value)
+        self._before_write(key)
+        memory.set_element(index, element)
+
+    def _before_write(self, key: Any = ...) -> None:
+        if (differentiator := state.thread.differentiator) is not None:
+            differentiator.before_host_write(self, key)
 
     def __iter__(self) -> Any:
         raise TypeError("only a kernel's `for` can loop over a field or ndarray; on the host, use to_numpy()")
@@ -136,7 +142,9 @@ class Container(_core.Elements, Exchange):
         if (trace := state.thread.trace) is not None:
             trace.array(self).fill(value)
         else:
-            self._host("fill").fill(self._converted(value))
+            memory, element = self._host("fill"), self._converted(value)
+            self._before_write()
+            memory.fill(element)
 
     def to_numpy(self, dtype: Any = None, *, copy: bool | None = True) -> np.ndarray:
         """Return the elements. `copy=False` gives a view of the storage, and `copy=None` does so if it can."""
@@ -164,7 +172,9 @@ class Container(_core.Elements, Exchange):
         return (array if is_plain else host_math.cast(array, self.dtype)).reshape(shape)
 
     def from_numpy(self, array: Any) -> None:
-        self._host("from_numpy").copy_in(self._accepted(array))
+        memory, array = self._host("from_numpy"), self._accepted(array)
+        self._before_write()
+        memory.copy_in(array)
 
     def copy_from(self, other: Any) -> None:
         """Copy by position, whatever the two layouts and offsets are, and convert as a kernel does."""
@@ -173,6 +183,9 @@ class Container(_core.Elements, Exchange):
             raise TypeError(f"copy_from needs a field or an ndarray, not {type(other).__name__}")
         target, source = self._host("copy_from"), other._host("copy_from")
         is_alike = (self.shape, self.element_shape) == (other.shape, other.element_shape)
+        if is_alike and state.thread.differentiator is not None:
+            return state.thread.differentiator.copy(self, other)
+        self._before_write()
         if is_alike and isinstance(target, GpuMemory) and isinstance(source, GpuMemory):
             target.copy_from(source)
         else:

@@ -11,7 +11,7 @@ import numpy as np
 from quadrants import _core
 from quadrants.lang.exception import QuadrantsBoundsError, QuadrantsRuntimeError
 from quadrants.storage.allocation import Element, Grid, Layout, allocate, interleave
-from quadrants.storage.containers import FREED, NO_GRADIENT, UNPLACED, Field, OfMatrices
+from quadrants.storage.containers import FREED, NO_GRADIENT, UNPLACED, Container, Field, OfMatrices
 from quadrants.types.scalars import is_real
 
 if TYPE_CHECKING:
@@ -118,3 +118,8 @@ def _require_placeable(leaf: Field, grid: Grid, is_repeated: bool) -> None:
         raise QuadrantsRuntimeError(f"{leaf._label()} is already placed")
     if placed and leaf._placed_grid().bounds != grid.bounds:
         raise QuadrantsRuntimeError(f"{leaf._label()} needs the shape and offset of the components placed before it")
+
+
+def whole_of(container: Container) -> Container:
+    """Return the matrix field that this is a component of, or else itself."""
+    return (isinstance(container, Field) and _matrix_field_of(container)) or container

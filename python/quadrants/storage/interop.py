@@ -26,6 +26,7 @@ class Exchange:
     if TYPE_CHECKING:
 
         def _strided_storage(self) -> _core.Storage: ...
+        def _before_write(self) -> None: ...
         def to_numpy(self) -> np.ndarray: ...
         def from_numpy(self, array: Any) -> None: ...
 
@@ -97,6 +98,7 @@ class Exchange:
         storage = self._exchanged_storage("from_torch")
         on_this_gpu = not storage.on_host and tensor.device == pytorch.device_of(storage)
         if on_this_gpu and pytorch.is_dense(tensor) and tensor.shape in map(self._torch_shape, (False, True)):
+            self._before_write()
             _copy_on_device(_view(storage), tensor, self.dtype)
         else:
             self.from_numpy(pytorch.to_numpy(tensor))

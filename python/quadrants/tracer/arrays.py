@@ -163,9 +163,12 @@ class TracedNdarray(TracedArray):
         return ndrange(*self.shape, axes=self.layout)
 
     def find_gradient(self) -> TracedArray | None:
-        gradient = self._ndarray.grad
-        step = self._guard("grad", Test.OF_TYPE, type(gradient))
-        return None if gradient is None else state.require_trace().pass_ndarray(step, gradient, self._clamped)
+        return self.find_derivative("grad")
+
+    def find_derivative(self, kind: str) -> TracedArray | None:
+        derivative = getattr(self._ndarray, kind)
+        step = self._guard(kind, Test.OF_TYPE, type(derivative))
+        return None if derivative is None else state.require_trace().pass_ndarray(step, derivative, self._clamped)
 
 
 class TracedField(TracedArray):

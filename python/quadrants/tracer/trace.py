@@ -33,6 +33,8 @@ class TouchesAnArray(BaseException):
 
 
 class Trace:
+    differentiates = False
+
     def __init__(self, name: str, config: Config) -> None:
         pending.require_none()
         self.config = config

@@ -47,10 +47,10 @@ Term when(Term condition, Term x) {
 
 using Rule = Term (*)(Term g, Term a, Term b, Term r);
 
-#define RULE(formula)                                                                                           \
+#define RULE(formula)                                                                                              \
   []([[maybe_unused]] Term g, [[maybe_unused]] Term a, [[maybe_unused]] Term b, [[maybe_unused]] Term r) -> Term { \
-    [[maybe_unused]] const Term flat = 0;                                                                       \
-    return formula;                                                                                             \
+    [[maybe_unused]] const Term flat = 0;                                                                          \
+    return formula;                                                                                                \
   }
 #define D(first, ...) RULE(first) __VA_OPT__(, RULE(__VA_ARGS__))
 struct Row {
@@ -61,7 +61,8 @@ constexpr bool is_float_arithmetic(ir::TypeRule rule) {
   return rule == ir::TypeRule::Number || rule == ir::TypeRule::Float;
 }
 constexpr Row kRows[] = {
-#define QD_OP(id, name, arity, rule, effect, cycles, fold, ...) {is_float_arithmetic(ir::TypeRule::rule), {__VA_ARGS__}},
+#define QD_OP(id, name, arity, rule, effect, cycles, fold, ...) \
+  {is_float_arithmetic(ir::TypeRule::rule), {__VA_ARGS__}},
 #include "quadrants/core/ir/ops.def"
 #undef QD_OP
 };

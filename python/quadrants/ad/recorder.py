@@ -1,0 +1,126 @@
+"""A record of launches, and its reverse.
+
+Each launch sums up the values that its reverse will read again, and the reverse fails if it finds others. That alone
+makes a gradient right or refused. Saving an array before it is overwritten only turns refusals into results, so it is
+enough to guess when that is worthwhile.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from quadrants.ad.interception import Differentiator, clear, differentiating
+from quadrants.ad.launches import Recorded, RecordingKernel, ValidatingKernel, identity_of
+from quadrants.ad.snapshots import Snapshot, can_save
+from quadrants.lang import state
+from quadrants.lang.exception import QuadrantsRuntimeError
+from quadrants.lang.kernel import Kernel
+from quadrants.storage.allocation import Element, Grid, allocate
+from quadrants.storage.containers import Container
+from quadrants.storage.fields import whole_of
+from quadrants.types.scalars import u32
+
+_SUMS_AT_ONCE = 1024
+
+
+class Recorder(Differentiator):
+    kind = "grad"
+
+    def __init__(self, strict: bool = False) -> None:
+        """If `strict`, nothing is saved, and no element with a gradient may change once it has been read."""
+        self._strict, self._program = strict, state.require_program()
+        self._undo: list[Snapshot | Callable[[], Any]] = []
+        # These hold the arrays, so that their identities stay unique.
+        self._needed: dict[int, Any] = {}
+        self.written: dict[int, Any] = {}
+        self._needs_all = False  # there is no telling what a hand-written reverse reads
+        self._sums: Any = None
+        self._sums_left = -1
+
+    def _reserve_sums(self, count: int) -> tuple[Any, int]:
+        if count > self._sums_left:
+            self._sums_left = max(count, _SUMS_AT_ONCE)
+            self._sums = allocate(Grid.of(self._sums_left), Element(u32))
+        self._sums_left -= count
+        return self._sums, self._sums_left
+
+    def _is_needed(self, array: Any) -> bool:
+        return not self._strict and (self._needs_all or identity_of(array) in self._needed)
+
+    def launch(self, kernel: Kernel, arguments: tuple[Any, ...]) -> Any:
+        recorded: Recorded = kernel._derived(ValidatingKernel if self._strict else RecordingKernel)._specialize(
+            arguments
+        )
+        found = recorded.fetch(arguments)
+        arrays = list(recorded.arrays(found))
+        before, after = [], []
+        # An array may be passed twice, to be read as one parameter and written as another.
+        read_first = {identity_of(a) for a, use in arrays if use.read_first or (use.needed and not use.written)}
+        for array, use in arrays:
+            if use.written and can_save(array) and not self._strict:
+                if identity_of(array) in read_first:
+                    before.append(Snapshot(array))
+                elif not use.moves_on and self._is_needed(array):
+                    after.append(Snapshot(array))
+        passed = *recorded.passed(found), *self._reserve_sums(recorded.checksums)
+        self.note_launch(arrays, passed, recorded.forward)
+        result = recorded.forward(*passed)
+        self._undo += [*after, *([functools.partial(recorded.reverse, *passed)] if recorded.reverse else []), *before]
+        self._needed |= {identity_of(array): array for array, use in arrays if use.needed}
+        self.written |= {identity_of(array): array for array, use in arrays if use.written}
+        return result
+
+    def note_launch(self, arrays: list[tuple[Any, Any]], passed: tuple[Any, ...], forward: Callable[..., Any]) -> None:
+        """For subclasses: `forward(*passed)` is about to run."""
+
+    def before_host_write(self, container: Container, key: Any = ...) -> None:
+        whole = whole_of(container)._as_ndarray()
+        if self._is_needed(whole):
+            with differentiating(None):
+                if key is ...:
+                    self._undo.append(Snapshot(whole))
+                else:
+                    self._undo.append(_ElementSnapshot(whole, container, key))
+        # Until a kernel has written it, the array is an input, and its gradient is for the user to read.
+        gradient = self.derivative_of(container)
+        if gradient is not None and (self._needs_all or identity_of(whole) in self.written):
+            self._undo.append(functools.partial(clear, gradient, key))
+
+    def call_replaced(self, call: Callable[[], Any], reverse: Callable[[], Any] | None) -> Any:
+        with differentiating(None):
+            result = call()
+        if reverse is not None:
+            self._undo.append(reverse)
+            self._needs_all = True
+        return result
+
+    def run_backwards(self) -> None:
+        """Afterwards, the arrays that had to be put back hold their last values again."""
+        if state.program is not self._program:
+            raise QuadrantsRuntimeError("the recorded kernels were freed by qd.reset() or qd.init()")
+        last: dict[int, Snapshot] = {}
+        with differentiating(None):
+            try:
+                for entry in reversed(self._undo):
+                    if not isinstance(entry, Snapshot):
+                        entry()
+                        continue
+                    if identity_of(entry.array) not in last:
+                        last[identity_of(entry.array)] = Snapshot(entry.array)
+                    entry.restore()
+                self._program.finish_launches()
+            finally:
+                for snapshot in last.values():
+                    snapshot.restore()
+
+
+class _ElementSnapshot(Snapshot):
+    def __init__(self, whole: Any, container: Container, key: Any) -> None:
+        value = container[key]
+        self.array, self._container, self._key = whole, container, key
+        self._copy = value.to_list() if container.element_shape else value
+
+    def restore(self) -> None:
+        self._container[self._key] = self._copy

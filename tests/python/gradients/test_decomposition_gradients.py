@@ -1,0 +1,130 @@
+"""Derivatives of the decompositions, at repeated values too, against finite differences of NumPy's."""
+
+import numpy as np
+import pytest
+
+import quadrants as qd
+
+pytestmark = pytest.mark.filterwarnings("ignore:function is not a func")
+on_cpu = pytest.mark.qd(include=["cpu"], default_fp=qd.f64)
+
+
+def rotation(n):
+    q, _ = np.linalg.qr(np.random.default_rng(n).normal(size=(n, n)))
+    return q * np.sign(np.linalg.det(q)) if n % 2 else q @ np.diag([np.linalg.det(q)] + [1] * (n - 1))
+
+
+def matrices(n, symmetric=False):
+    q = rotation(n)
+    spectra = [np.linspace(2, 0.5, n), np.ones(n), [2] * (n - 1) + [0.7], [2] + [0.7] * (n - 1)]
+    spectra += [1 + gap * np.arange(n) for gap in (1e-12, 1e-8, 1e-4)]
+    return np.array([np.eye(n), *(q @ np.diag(each) @ (q.T if symmetric else q) for each in spectra)])
+
+
+def check(function, on_host, inputs, dtype=qd.f64, tolerance=2e-6):
+    n = inputs.shape[1]
+    a, b = (qd.Matrix.field(n, n, dtype, len(inputs), needs_grad=True, needs_dual=True) for _ in range(2))
+    direction, weights = np.random.default_rng(1).normal(size=(2, *inputs.shape))
+    a.from_numpy(inputs)
+
+    @qd.kernel
+    def apply():
+        for i in a:
+            b[i] = function(a[i])
+
+    slope = np.array([on_host(m + 1e-5 * d) - on_host(m - 1e-5 * d) for m, d in zip(inputs, direction, strict=True)])
+    slope /= 2e-5
+    with qd.ad.FwdMode(b, a, direction.ravel()):
+        apply()
+    np.testing.assert_allclose(b.to_numpy(), list(map(on_host, inputs)), atol=1e-12 if dtype is qd.f64 else 2e-5)
+    np.testing.assert_allclose(b.dual.to_numpy(), slope, atol=tolerance)
+    b.grad.from_numpy(weights)
+    apply.grad()
+    found = (a.grad.to_numpy() * direction).sum((1, 2))
+    np.testing.assert_allclose(found, (slope * weights).sum((1, 2)), atol=3 * tolerance)
+
+
+@qd.func
+def log_stretch(A):
+    U, S, V = qd.svd(A)
+    for k in qd.static(range(A.n)):
+        S[k, k] = qd.log(S[k, k] + 1)
+    return U @ S @ V.transpose()
+
+
+def log_stretch_on_host(m):
+    u, s, vt = np.linalg.svd(m)
+    return u * np.log(s + 1) @ vt
+
+
+@pytest.mark.qd(default_fp=qd.f64)
+def test_function_of_singular_values():
+    check(log_stretch, log_stretch_on_host, matrices(3))
+
+
+@pytest.mark.qd(include=["cpu"])
+@pytest.mark.parametrize("n", [2, 3])
+def test_function_of_singular_values_in_f32(n):
+    check(log_stretch, log_stretch_on_host, matrices(n), qd.f32, 5e-3)
+
+
+@on_cpu
+@pytest.mark.parametrize("n", [2, 3])
+def test_svd_of_singular_and_reflecting_matrices(n):
+    def rebuilt(A):
+        U, S, V = qd.svd(A)
+        return U @ S @ V.transpose()
+
+    check(rebuilt, lambda m: m, np.array([np.zeros((n, n)), np.ones((n, n)), -np.eye(n), np.eye(n)[::-1]]))
+
+
+@on_cpu
+@pytest.mark.parametrize("n", [2, 3])
+def test_polar_decompose(n):
+    def on_host(m):
+        u, s, vt = np.linalg.svd(m)
+        return u @ vt + 2 * vt.T * s @ vt
+
+    def function(A):
+        R, S = qd.polar_decompose(A)
+        return R + 2 * S
+
+    check(function, on_host, matrices(n))
+
+
+@on_cpu
+@pytest.mark.parametrize("n", [2, 3, 4])
+def test_function_of_eigenvalues(n):
+    def on_host(m):
+        values, vectors = np.linalg.eigh((m + m.T) / 2)
+        return vectors * np.sin(values) @ vectors.T
+
+    def function(A):
+        values, V = qd.sym_eig(A)
+        return qd.Matrix([[V[i, j] * qd.sin(values[j]) for j in range(n)] for i in range(n)]) @ V.transpose()
+
+    check(function, on_host, np.array([*matrices(n, True), np.zeros((n, n))]))
+
+
+@on_cpu
+def test_make_spd():
+    def on_host(m):
+        values, vectors = np.linalg.eigh((m + m.T) / 2)
+        return vectors * values.clip(0) @ vectors.T
+
+    check(qd.make_spd, on_host, np.array([*matrices(3, True), *(matrices(3, True) - 1.6 * np.eye(3))]))
+
+
+@on_cpu
+def test_solve_and_eig():
+    check(
+        lambda A: qd.solve(A, A[0, :] + 1).outer_product(qd.Vector([1, 2, 3])),
+        lambda m: np.outer(np.linalg.solve(m, m[0] + 1), [1, 2, 3]),
+        matrices(3),
+    )
+
+    def on_host(m):
+        values = sorted(np.linalg.eigvals(m).astype(complex), key=lambda z: (-z.imag, -z.real))
+        return np.array([[z.real, z.imag] for z in values])
+
+    check(lambda A: qd.eig(A)[0], on_host, np.array([[[2.0, 1], [1, 2]], [[1, 2], [0, 3]], [[1, -2], [2, 1]]]))
