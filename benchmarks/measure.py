@@ -22,7 +22,7 @@ OURS = ("ours", "unchecked")
 SAMPLES = 9
 SAMPLE_SECONDS = 0.01
 # Noise is not what keeps an entrant this far behind the best peer, so it gets only the first few samples.
-FAR_BEHIND, FEW_SAMPLES = 2.0, 3
+FAR_BEHIND, FEW_SAMPLES = 3.0, 3
 SETTLE_SECONDS = 0.015  # Idle pool threads spin for a while, and would slow the next process down.
 
 
