@@ -75,7 +75,7 @@ def test_what_only_edges_pay_for_says_so(eight_lanes):
     @qd.kernel
     def smooth(x: Array, out: Array):
         for i in x:
-            out[i] = x[max(i - 1, 0)] + x[min(i + 1, x.shape[0] - 1)]
+            out[i] += x[max(i - 1, 0)] + x[min(i + 1, x.shape[0] - 1)]
 
     (loop,) = smooth.explain(floats(), floats()).loops
     assert loop.gathers and all(each.only_at_edges for each in loop.gathers)
