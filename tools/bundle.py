@@ -73,6 +73,7 @@ def rehearse(python: str, args: Sequence[str]) -> bool:
         variables = [
             f"PATH={os.pathsep.join([str(folder / 'python/bin'), str(Path(nvcc).resolve().parent), os.defpath])}",
             f"LD_LIBRARY_PATH={simulate.DRIVERS}",
+            f"QD_CUBLASLT={simulate.CUBLASLT}",
             f"QD_GPU_DUMP_DIR={folder / 'dump'}",
         ]
         command = [*offline, "env", "-i", *variables, "python3", f"{BUNDLE.name}/run.py", *args]

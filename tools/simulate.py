@@ -15,6 +15,7 @@ from tools.shell import BUILD, VENV
 
 TARGET = "simulated_drivers"
 DRIVERS = BUILD / "sim"
+CUBLASLT = DRIVERS / "libsimulated_cublasLt.so"
 
 
 def _prepend(folder: Path, variable: str) -> str:
@@ -32,7 +33,7 @@ def simulated_drivers() -> Iterator[dict[str, str]]:
             "PATH": _prepend(VENV / "bin", "PATH"),
             "LD_LIBRARY_PATH": _prepend(DRIVERS, "LD_LIBRARY_PATH"),
             # By path, since PyTorch may have loaded the real library under the same name.
-            "QD_CUBLASLT": str(DRIVERS / "libsimulated_cublasLt.so"),
+            "QD_CUBLASLT": str(CUBLASLT),
             "QD_GPU_DUMP_DIR": str(dump),
         }
 

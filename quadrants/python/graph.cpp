@@ -1,6 +1,7 @@
 // Recording a graph. Nodes and host values cross as their numbers.
 #include "quadrants/core/graph/contractions.h"
 #include "quadrants/core/graph/elementwise.h"
+#include "quadrants/core/graph/gradients.h"
 #include "quadrants/core/graph/movement.h"
 #include "quadrants/python/fused_arguments.h"
 #include "quadrants/python/values.h"
@@ -44,6 +45,7 @@ void bind_graph(py::module_& module) {
   module.def("promoted_type", graph::promoted_type);
   py::class_<Graph>(module, "Graph")
       .def(py::init())
+      .def("clone", [](const Graph& g) { return g; })
       .def("__len__", &Graph::size)
       .def("key", [](const Graph& g, const graph::Nodes& outputs) { return py::bytes(g.key(outputs)); })
       .def("type_of", [](const Graph& g, NodeId x) { return g[x].type; })
@@ -86,6 +88,7 @@ void bind_graph(py::module_& module) {
       .def("slice", graph::slice)
       .def("take", graph::take)
       .def("pad", graph::pad)
+      .def("gradients", graph::gradients)
       .def("matmul", graph::matmul)
       .def("reduce", [](Graph& g, std::string_view name, NodeId x, std::vector<int64_t> axes, bool keeps_axes) {
         const Combine combine = name == "sum"    ? Combine::Add

@@ -87,10 +87,6 @@ class Input(NamedTuple):
         if library is None:
             return Input(name, value, Part(Form.NUMPY, type=dtype.code, length=len(extents)), "the CPU")
         is_recording_gradients = pytorch.require().is_grad_enabled if pytorch.is_tensor(value) else None
-        if is_recording_gradients and value.requires_grad and is_recording_gradients():
-            raise QuadrantsArgumentError(
-                f"{name} requires gradients, which qd.ops does not compute yet; use detach() or torch.no_grad()"
-            )
         device = _device_name(value.__dlpack_device__())
         on_host = device == "the CPU"
         part = Part(Form.FOREIGN, type(value), is_recording_gradients, dtype.code, len(extents), on_host, library)

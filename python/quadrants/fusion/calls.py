@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -100,6 +101,26 @@ class Call:
             )
         fixed = symbols.plain(result)
         return lambda outputs: fixed
+
+    def assembled(self, outputs: Sequence[Any]) -> Any:
+        return outputs[0] if self._assemble is None else self._assemble(outputs)
+
+    def flattened(self, outputs: Sequence[int], recording: Recording | None = None) -> Call:
+        """Return a call that takes only the arrays and numbers, and gives a tuple."""
+        recording = recording or self.recording.continued()
+        flat = Call(recording.program, [value for _, value in recording.passed], {})
+        flat.recording, flat.outputs, flat._assemble = recording, list(outputs), tuple
+        flat._parts = [part for part, _ in recording.passed]
+        return flat
+
+    def reversed(self, seeds: Sequence[Any], needs: Sequence[bool]) -> Call:
+        """Return a call that gives the gradient of each input that needs one. A seed of None is zero."""
+        recording = self.recording.continued()
+        given = [(output, seed) for output, seed in zip(self.outputs, seeds, strict=True) if seed is not None]
+        seed_nodes = [recording.add_array("a gradient", seed) for _, seed in given]
+        wanted = list(itertools.compress(self.recording.input_nodes, needs))
+        gradients = recording.graph.gradients([output for output, _ in given], seed_nodes, wanted)
+        return self.flattened(gradients, recording)
 
     def plan(self, fused: _core.Fused, guards: list[Guard]) -> _core.FusedPlan:
         """It takes the arguments, and then the captured arrays."""

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 from quadrants import _core
-from quadrants.fusion import captures, recording
+from quadrants.fusion import autograd, captures, recording
 from quadrants.fusion.calls import Call
 from quadrants.lang import state
 from quadrants.lang.exception import QuadrantsTypeError
@@ -58,9 +58,14 @@ class Fused:
         call = Call(state.require_program(), args, kwargs)
         earlier: list[list[captures.Guard] | None] = []
         call.record(self._function, lambda: earlier.append(self._guards(call)))
+        if autograd.is_needed(call):
+            return autograd.apply(call, self._run)
         # A function that rebinds what it reads, such as a step count, has to run for each call.
         is_steady = earlier[0] is not None and not any(guard.was_rebound() for guard in earlier[0])
-        guards = self._guards(call) if is_steady and not call.recording.captured else None
+        return self._run(call, self._guards(call) if is_steady and not call.recording.captured else None)
+
+    def _run(self, call: Call, guards: list[captures.Guard] | None = None) -> Any:
+        """With guards, later calls that are like this one will not be recorded."""
         values = call.values()
         key = call.recording.graph.key(call.outputs)
         for fused in self._compiled.get(key, ()):

@@ -61,6 +61,8 @@ class Recording:
         self.program = program
         self.graph = _core.Graph()
         self.inputs: list[arrays.Input] = []
+        self.input_nodes: list[int] = []
+        self.passed: list[tuple[Part, Any]] = []  # the arrays and numbers, in the order of their words
         self.captured: list[arrays.Input] = []  # those that did not come as arguments
         self._entry: FrameType | None = None
         self._nodes_by_identity: dict[int, int] = {}
@@ -98,16 +100,27 @@ class Recording:
         found = arrays.Input.of(name, value)
         for earlier in self.inputs:
             found.require_same_device(earlier)
-        node = self.graph.array(self.program.runtime, name, found.part, value)
+        # Only a warm call has to turn away a tensor that needs autograd.
+        part = found.part._replace(helper=None) if found.part.form is Form.FOREIGN else found.part
+        node = self.graph.array(self.program.runtime, name, part, value)
         if node is None:
             raise QuadrantsArgumentError(f"{name} is on {found.device}, which is not the device that qd.init chose")
         self.inputs.append(found)
+        self.input_nodes.append(node)
+        self.passed.append((found.part, value))
         return node
 
     def add_number(self, value: Any) -> tuple[Part, int]:
         """Return the part and the host value of a number that each call passes."""
         dtype = BY_NUMPY[value.dtype] if isinstance(value, np.generic) else number_type(value)
-        return Part(Form.NUMBER, type(value), type=dtype.code), self.graph.host_input(value, dtype.code)
+        self.passed.append((Part(Form.NUMBER, type(value), type=dtype.code), value))
+        return self.passed[-1][0], self.graph.host_input(value, dtype.code)
+
+    def continued(self) -> Recording:
+        """Return a recording that starts as this one ended."""
+        other = Recording(self.program)
+        other.graph, other.inputs, other.passed = self.graph.clone(), self.inputs[:], self.passed[:]
+        return other
 
     def node_of(self, value: Any) -> int:
         if len(self.graph) > _core.MAX_GRAPH_NODES:

@@ -12,7 +12,20 @@ from typing import Any
 
 from quadrants.fusion.fused import operation
 from quadrants.fusion.placeholder import Placeholder
-from quadrants.ops.elementwise import atan2, copysign, exp, floor, isinf, isnan, log, maximum, minimum, sqrt, where
+from quadrants.ops.elementwise import (
+    apply,
+    atan2,
+    copysign,
+    exp,
+    floor,
+    isinf,
+    isnan,
+    log,
+    maximum,
+    minimum,
+    sqrt,
+    where,
+)
 from quadrants.ops.types import astype, float_type, promoted
 from quadrants.types.scalars import f64, i16, i32, i64
 
@@ -33,6 +46,15 @@ __all__ = [
 
 # Beyond this, 1 is lost beside the square.
 _LARGE = 2.0**28
+
+
+def _size(x: Any) -> Any:
+    """Unlike that of `abs`, its slope at zero is not zero."""
+    return copysign(x, 1)
+
+
+def _with_slope_of(value: Any, other: Any) -> Any:
+    return apply("attach", value, other)
 
 
 def _in_f64(formula: Callable[..., Any]) -> Any:
@@ -58,7 +80,7 @@ def log10(x: Any, /) -> Any:
     estimate = log(x) / math.log(10)
     whole = floor(estimate + 0.5)
     is_power = (abs(x - 10.0**whole) <= x * 2.0**-52) & (whole != 0) & (x > 1e-305)
-    return where(is_power, whole, estimate)
+    return _with_slope_of(where(is_power, whole, estimate), estimate)
 
 
 @_in_f64
@@ -84,7 +106,7 @@ def _half_of_exp(size: Any) -> Any:
 
 @_in_f64
 def sinh(x: Any, /) -> Any:
-    grown = expm1(size := abs(x))
+    grown = expm1(size := _size(x))
     return copysign(where(size < 700, 0.5 * (grown + grown / (grown + 1)), _half_of_exp(size)), x)
 
 
@@ -96,7 +118,7 @@ def cosh(x: Any, /) -> Any:
 
 @_in_f64
 def asinh(x: Any, /) -> Any:
-    is_large = (size := abs(x)) > _LARGE
+    is_large = (size := _size(x)) > _LARGE
     rest = where(is_large, size, size + size * size / (1 + sqrt(1 + size * size)))
     return copysign(where(is_large, log(size) + math.log(2), log1p(rest)), x)
 
@@ -109,7 +131,7 @@ def acosh(x: Any, /) -> Any:
 
 @_in_f64
 def atanh(x: Any, /) -> Any:
-    size = abs(x)
+    size = _size(x)
     return copysign(0.5 * log1p(2 * size / (1 - size)), x)
 
 
@@ -125,7 +147,7 @@ def hypot(x1: Any, x2: Any, /) -> Any:
 @_in_f64
 def logaddexp(x1: Any, x2: Any, /) -> Any:
     larger = maximum(x1, x2)
-    return where(x1 == x2, x1 + math.log(2), larger + log1p(exp(minimum(x1, x2) - larger)))
+    return where(x1 == x2, 0.5 * x1 + 0.5 * x2 + math.log(2), larger + log1p(exp(minimum(x1, x2) - larger)))
 
 
 def _bit_cast(x: Placeholder, dtype: Any) -> Any:
@@ -139,4 +161,4 @@ def nextafter(x1: Any, x2: Any, /) -> Any:
     start = where(x == 0, copysign(x, to), x)
     bits = _bit_cast(start, {16: i16, 32: i32, 64: i64}[x.dtype.bits])
     moved = _bit_cast(where((x == 0) | ((x < to) == (x > 0)), bits + 1, bits - 1), x.dtype)
-    return where(isnan(x) | isnan(to), math.nan, where(x == to, to, moved))
+    return _with_slope_of(where(isnan(x) | isnan(to), math.nan, where(x == to, to, moved)), x)

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "quadrants/core/autodiff/derivatives.h"
 #include "quadrants/core/frontend/operators.h"
+#include "quadrants/core/graph/gradients.h"
 
 namespace qd::graph {
 namespace {
@@ -158,6 +160,12 @@ Value Elements::compute(NodeId id, const Place& place) {
       b_.location = graph_.location_of(id);
       const frontend::Operator& op = frontend::operator_named(node.name);
       return b_.cast(op.build(w_.c, op, operands), node.type);
+    }
+    case Kind::Derivative: {
+      Values values;
+      for (const NodeId input : node.inputs) values.push_back(operand(input, place));
+      return ad::times_derivative(b_, {differentiated_as(node), std::span(values).subspan(2), values[1]},
+                                  node.numbers[0], values[0], true);
     }
     case Kind::Cast:
     case Kind::Copy:

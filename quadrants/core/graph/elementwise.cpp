@@ -56,6 +56,7 @@ constexpr auto kFunctions = std::to_array<Function>({
     {"log2", "log2", Floats},
     {"atan2", "atan2", Floats},
     {"copysign", "copysign", Floats},
+    {"attach", "attach", Floats},
     {"bitwise_and", "and", Integers, "and"},
     {"bitwise_or", "or", Integers, "or"},
     {"bitwise_xor", "xor", Integers, "xor"},

@@ -68,9 +68,9 @@ Nodes Graph::live_nodes(const Nodes& outputs) const {
 }
 
 std::string_view Graph::operation(NodeId id) const {
-  constexpr auto kNames =
-      std::to_array<std::string_view>({"argument", "scalar", "", "astype", "bit_cast", "where", "broadcast_to",
-                                       "permute_dims", "slice", "reshape", "pad", "", "matmul", "scaled_gemm"});
+  constexpr auto kNames = std::to_array<std::string_view>({"argument", "scalar", "", "astype", "bit_cast", "where",
+                                                           "derivative", "broadcast_to", "permute_dims", "slice",
+                                                           "reshape", "pad", "", "matmul", "scaled_gemm"});
   constexpr auto kReductions = std::to_array<std::string_view>({"sum", "prod", "min", "max"});
   const Node& node = nodes_[id];
   if (node.kind == Kind::Reduce) return kReductions.at(static_cast<size_t>(node.combine));

@@ -16,11 +16,12 @@ inline constexpr size_t kMaxNodes = 20000;
 enum class Kind : uint8_t {
   Argument,  // `numbers`: its position; `values`: its strides in bytes
   Scalar,    // `values`: its value
-  // The inputs of these four broadcast to the node's shape.
+  // The inputs of these broadcast to the node's shape.
   Elementwise,  // `name`: the front end's operator
   Cast,
   BitCast,
   Where,
+  Derivative,  // an adjoint, an Elementwise and its inputs; `numbers`: the input that the adjoint is passed to
   // These move the elements of their first input.
   Copy,     // also broadcasts
   Permute,  // `numbers`: the input's axis for each of its own

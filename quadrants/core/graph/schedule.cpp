@@ -11,7 +11,7 @@ namespace qd::graph {
 namespace {
 
 // In the op table's cycles: about what writing a value and reading it back costs.
-constexpr float kCostly = 15;
+constexpr float kCostly = 8;
 // These two bound the size of a kernel.
 constexpr size_t kMaxReads = 4;
 constexpr int kMaxDepth = 200;
@@ -74,6 +74,7 @@ class Scheduler {
   };
 
   float own_cycles(const Node& node) const {
+    if (node.kind == Kind::Derivative) return 2;
     if (node.kind != Kind::Elementwise) return node.kind == Kind::Cast || node.kind == Kind::Pad ? 1 : 0;
     if (node.name == "pow" && graph_[node.inputs[1]].kind == Kind::Scalar) {
       const auto exponent = graph_.host.fixed(graph_[node.inputs[1]].values[0]);

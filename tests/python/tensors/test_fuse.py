@@ -298,16 +298,6 @@ def test_mistakes(function, message):
 
 
 @on_cpu
-def test_a_tensor_that_needs_gradients_is_never_silently_detached():
-    torch = pytest.importorskip("torch")
-    x = torch.ones(3, requires_grad=True)
-    with torch.no_grad():
-        assert affine(x, x).tolist() == [2, 2, 2]
-    with pytest.raises(ValueError, match="requires gradients"):
-        affine(x, x)
-
-
-@on_cpu
 def test_threads():
     def work(seed):
         x = np.full((40 + seed, 300), float(seed))
