@@ -95,7 +95,7 @@ def expm1(x: Any, /) -> Any:
     series = functools.reduce(
         lambda rest, n: rest * x + 1 / math.factorial(n), range(16, 1, -1), 1 / math.factorial(17)
     )
-    return where(abs(x) < 0.7, copysign(x + x * x * series, x), exp(x) - 1)
+    return where(abs(x) < 0.7, where(x == 0, x, x + x * x * series), exp(x) - 1)
 
 
 def _half_of_exp(size: Any) -> Any:

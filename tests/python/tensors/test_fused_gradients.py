@@ -32,7 +32,7 @@ FUNCTIONS = {
     "movement": lambda x, y: ops.pad(ops.reshape(x.T, (2, -1)), ((1, 0), (2, 1)), constant_values=y[0]) ** 3,
     "reductions": lambda x, y: (ops.std(x * y, axis=0), ops.min(x), ops.prod(x - ops.asarray([0, 0, 0, 0]), axis=1)),
     "attention": lambda x, y: softmax(ops.broadcast_to(x, (2, 3, 4)) @ (x * y).T) @ x @ y,
-    "unused": lambda x, y: (x, x > 0.5),
+    "unused": lambda x, y: (x, ops.astype(x > 0.5, qd.i32)),
 }
 
 
