@@ -347,6 +347,7 @@ def test_host_access():
 
 
 def test_a_host_store_that_drops_a_fraction_warns(qd_arch, capfd):
+    qd.lang.matrix._warn_of_truncation.cache_clear()  # These lines have warned on the arch before.
     whole, typed, field = qd.Matrix([[1, 2], [3, 4]]), qd.Matrix([[1, 2]], qd.i32), qd.Matrix.field(2, 2, qd.i32, 1)
     field[0] = [[1.0, 2.0], [3.0, 4.0]]
     whole[1, :] = [0.5, 1.5]
