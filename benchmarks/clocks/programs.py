@@ -19,7 +19,8 @@ class Program(NamedTuple):
 
 
 def _uniform(*shape: int, seed: int = 0) -> np.ndarray:
-    return np.random.RandomState(seed).uniform(0, 1, shape).astype(np.float32)
+    """Evenly spread values. Importing `numpy.random` would take as long as a small compile."""
+    return ((np.arange(np.prod(shape)) + 0.5 * seed) * 0.6180339887 % 1).astype(np.float32).reshape(shape)
 
 
 def _imported(lines: list[str], folder: Path) -> Any:

@@ -78,7 +78,7 @@ def test_what_only_edges_pay_for_says_so(eight_lanes):
             out[i] += x[max(i - 1, 0)] + x[min(i + 1, x.shape[0] - 1)]
 
     (loop,) = smooth.explain(floats(), floats()).loops
-    assert loop.gathers and all(each.only_at_edges for each in loop.gathers)
+    assert loop.checks and all(each.only_at_edges for each in loop.checks + loop.gathers)
 
 
 @pytest.mark.filterwarnings("error")

@@ -47,8 +47,10 @@ void members(auto& archive, Declarations& declarations) {
   archive(name, arrays, sites, locations, warnings, results, argument_slots, frame_bytes);
 }
 
+// NOLINTBEGIN(bugprone-sizeof-container)
 static_assert(sizeof(Function) == sizeof(Declarations) + sizeof(Function::nodes) + sizeof(Function::operand_pool) +
                                       sizeof(Function::controls) + sizeof(Function::body));
+// NOLINTEND(bugprone-sizeof-container)
 
 std::string to_bytes(const Function& function) {
   const std::vector<Control> controls(function.controls.begin(), function.controls.end());
