@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import time
 from collections.abc import Callable, Sequence
 
@@ -46,6 +47,7 @@ def test(args: Sequence[str]) -> list[str]:
     """Run the tests and return the names of the stages that failed."""
     full = "--full" in args
     pytest_args = [arg for arg in args if arg != "--full"]
+    os.environ["QD_OFFLINE_CACHE_FILE_PATH"] = str(BUILD / "test-cache")  # No stage may write to the user's.
     with simulate.simulated_drivers() as env:
         if pytest_args:
             build("_core", simulate.TARGET)
