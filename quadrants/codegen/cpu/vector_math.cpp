@@ -92,7 +92,7 @@ class Functions {
     Value* smallest = real(std::ldexp(1, 1 - format_.bias));
     Value* rare = any(ir_.CreateOr(ir_.CreateFCmpOLT(x, smallest), ir_.CreateFCmpUGE(x, infinity())));
     const double whole = std::ldexp(1, format_.fraction_bits);
-    const LlvmValues plain{x, real(whole + format_.bias)};
+    LlvmValues plain{x, real(whole + format_.bias)};
     const auto normalised = [&] {
       Value* tiny = ir_.CreateFCmpOLT(x, smallest);
       return LlvmValues{ir_.CreateSelect(tiny, ir_.CreateFMul(x, real(whole)), x),
