@@ -108,6 +108,8 @@ class Storage:
     def __init__(
         self, runtime: Runtime, type: int, extents: _Shape, element_rank: int, order: Sequence[int], /
     ) -> None: ...
+    @staticmethod
+    def unfilled(runtime: Runtime, type: int, extents: _Shape, order: Sequence[int], /) -> Storage: ...
     @property
     def bytes(self) -> int: ...
     @property
@@ -280,6 +282,7 @@ class Launcher:
 MAX_GRAPH_NODES: int
 
 def promoted_type(a: int, b: int, /) -> int: ...
+def guard_holds(guard: Any, /) -> bool: ...
 def set_recording(is_recording: bool, /) -> None: ...
 def call_fused(self: Any, /, *args: Any, **kwargs: Any) -> Any:
     """The `__call__` of a class that has `_plans` and `_call_slowly`."""
@@ -338,6 +341,7 @@ class FusedPlan:
         parts: list[Any],
         argument_count: int,
         keywords: tuple[str, ...] | None,
+        captured: tuple[Any, ...],
         guards: list[Any],
         allocators: tuple[Any, ...],
         assemble: Callable[[Sequence[Any]], Any] | None,

@@ -7,7 +7,7 @@
 namespace qd {
 
 Storage::Storage(std::shared_ptr<Runtime> runtime, Type type, std::vector<int64_t> extents, size_t element_rank,
-                 const std::vector<size_t>& order)
+                 const std::vector<size_t>& order, runtime::Contents contents)
     : runtime(std::move(runtime)),
       type(type),
       extents(std::move(extents)),
@@ -20,7 +20,7 @@ Storage::Storage(std::shared_ptr<Runtime> runtime, Type type, std::vector<int64_
       throw RuntimeError(fmt::format("cannot allocate an array of shape ({})", fmt::join(this->extents, ", ")));
     }
   }
-  buffer = device().allocate(bytes, runtime::Contents::Zeros);
+  buffer = device().allocate(bytes, contents);
 }
 
 Storage::Storage(const Storage& whole, int64_t offset, Type type, std::vector<int64_t> extents,

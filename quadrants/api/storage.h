@@ -14,7 +14,7 @@ using runtime::ArrayView;
 struct Storage {
   // `order` lists the axes from the slowest in memory to the fastest.
   Storage(std::shared_ptr<Runtime> runtime, Type type, std::vector<int64_t> extents, size_t element_rank,
-          const std::vector<size_t>& order);
+          const std::vector<size_t>& order, runtime::Contents contents = runtime::Contents::Zeros);
   // A view that starts `offset` bytes into `whole`, and lies within it.
   Storage(const Storage& whole, int64_t offset, Type type, std::vector<int64_t> extents, std::vector<int64_t> strides,
           size_t element_rank);

@@ -110,6 +110,13 @@ void bind_storage(py::module_& module) {
   py::class_<Storage>(module, "Storage")
       .def(py::init<std::shared_ptr<Runtime>, Type, std::vector<int64_t>, size_t, const std::vector<size_t>&>(),
            WithoutGil())
+      .def_static(
+          "unfilled",
+          [](std::shared_ptr<Runtime> runtime, Type type, std::vector<int64_t> extents,
+             const std::vector<size_t>& order) {
+            return Storage(std::move(runtime), type, std::move(extents), 0, order, runtime::Contents::Unspecified);
+          },
+          WithoutGil())
       .def("view",
            [](const Storage& whole, int64_t offset, Type type, std::vector<int64_t> extents,
               std::vector<int64_t> strides, size_t element_rank) {

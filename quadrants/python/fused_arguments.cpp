@@ -22,8 +22,8 @@ PyObject* FusedArguments::hold(PyObject* owned) {
 }
 
 bool FusedArguments::view(const Part& part, PyObject* object, ArrayView& view) {
-  if (part.form == Part::Form::NumPy) return view_numpy_array(object, part.type, part.count, view);
   if (reinterpret_cast<PyObject*>(Py_TYPE(object)) != part.expected) return false;
+  if (part.form == Part::Form::NumPy) return view_numpy_array(object, part.type, part.count, view);
   if (part.form == Part::Form::Own) {
     const auto& storage = py::handle(hold(PyObject_CallOneArg(part.helper, object))).cast<const Storage&>();
     view = storage.view();
@@ -48,6 +48,7 @@ bool FusedArguments::take(const Part*& next, PyObject* object) {
     return true;
   }
   if (part.form == Part::Form::Same) return same_value(object, part.expected);
+  if (part.form == Part::Form::Identical) return object == PyLong_AsVoidPtr(part.expected);
   if (part.form == Part::Form::Mapping) {
     if (!PyDict_CheckExact(object) || PyDict_Size(object) != part.count) return false;
     PyObject* key = nullptr;

@@ -9,13 +9,14 @@ namespace qd::python {
 // What one argument, or one item inside an argument, must be. It borrows from a `quadrants.fusion.arguments.Part`.
 struct Part {
   enum class Form : uint8_t {
-    Same,      // as `expected`
-    Sequence,  // of the class `expected`; its `count` items follow
-    Mapping,   // a dict whose keys are the tuple `expected`; its values follow
-    Number,    // of the class `expected`, passed as `type`
-    NumPy,
-    Own,      // of the class `expected`; `helper` gives its storage
-    Foreign,  // of the class `expected`; `helper`, unless it is None, says whether autograd is recording
+    Same,       // as `expected`
+    Identical,  // to the object at the address `expected`, which a guard shows to be alive
+    Sequence,   // of the class `expected`; its `count` items follow
+    Mapping,    // a dict whose keys are the tuple `expected`; its values follow
+    Number,     // of the class `expected`, passed as `type`
+    NumPy,      // of the class `expected`
+    Own,        // of the class `expected`; `helper` gives its storage
+    Foreign,    // of the class `expected`; `helper`, unless it is None, says whether autograd is recording
   };
 
   explicit Part(py::handle part);

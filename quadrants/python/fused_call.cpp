@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "quadrants/python/fused_arguments.h"
+#include "quadrants/python/fused_guards.h"
 #include "quadrants/python/python_host.h"
 #include "quadrants/python/values.h"
 #include "quadrants/runtime/threads.h"
@@ -18,31 +19,17 @@ namespace {
 // While this thread records a graph, a call only adds to that.
 thread_local bool is_recording = false;
 
-// Something outside the arguments that a recording may have read. It borrows from a `quadrants.fusion.captures.Guard`.
-struct Guard {
-  bool holds() const {
-    if (PyCell_Check(holder)) return PyCell_GET(holder) == expected;
-    if (key) return PyDict_GetItemWithError(holder, key) == expected;
-    const auto items = [](PyObject* of) { return std::span(PySequence_Fast_ITEMS(of), PySequence_Fast_GET_SIZE(of)); };
-    if (PyList_Check(holder)) return std::ranges::equal(items(holder), items(expected));
-    return PyDict_Size(holder) == PyTuple_GET_SIZE(expected);
-  }
-
-  PyObject* holder;    // a cell, a dict or a list
-  PyObject* key;       // null for all of a list, or the size of a dict
-  PyObject* expected;  // null if it is absent
-};
-
 // Python objects are borrowed. The plan's `__dict__` keeps them alive, where the collector sees them.
 class FusedPlan {
  public:
-  // The parts of the outputs follow those of the arguments. `allocators` has a NumPy dtype, or a function of the shape,
-  // for each output. `assemble` is None for a single one.
+  // The parts are those of the arguments, of the `captured` arrays, and of the outputs. `allocators` has a NumPy dtype,
+  // or a function of the shape, for each output. `assemble` is None for a single one.
   FusedPlan(std::shared_ptr<Fused> fused, const py::list& parts, size_t argument_count, py::handle keywords,
-            const py::list& guards, const py::tuple& allocators, py::handle assemble)
+            const py::tuple& captured, const py::list& guards, const py::tuple& allocators, py::handle assemble)
       : fused_(std::move(fused)),
         argument_count_(argument_count),
         keywords_(keywords.ptr()),
+        captured_(PySequence_Fast_ITEMS(captured.ptr()), captured.size()),
         allocators_(allocators.ptr()),
         assemble_(assemble.ptr()) {
     for (const py::handle each : parts) {
@@ -50,15 +37,10 @@ class FusedPlan {
       words_ += part.is_array() ? 2 * part.count : 1;
       foreign_arrays_ += part.form == Part::Form::Foreign;
     }
-    for (const py::handle guard : guards) {
-      const auto member = [&](const char* name) {
-        return guard.attr(name).is(guard.attr("absent")) ? nullptr : guard.attr(name).ptr();
-      };
-      guards_.push_back({member("holder"), member("key"), member("expected")});
-    }
+    for (const py::handle guard : guards) guards_.emplace_back(guard);
   }
 
-  bool is_current() const { return std::ranges::all_of(guards_, &Guard::holds); }
+  bool is_current() const { return std::ranges::all_of(guards_, &CaptureGuard::holds); }
 
   // Returns a null object if the plan does not apply. `arguments` ends with the values of the keywords.
   py::object call(std::span<PyObject* const> arguments, PyObject* keywords) const {
@@ -73,7 +55,8 @@ class FusedPlan {
     ForeignArrays foreign(loans, foreign_words);
     FusedArguments taken(fused_->runtime(), words.data(), buffers.data(), held.data(), foreign);
     const Part* next = parts_.data();
-    if (!std::ranges::all_of(arguments, [&](PyObject* each) { return taken.take(next, each); }) || !is_current() ||
+    const auto take = [&](PyObject* each) { return taken.take(next, each); };
+    if (!std::ranges::all_of(arguments, take) || !is_current() || !std::ranges::all_of(captured_, take) ||
         !program.host.run(words, values)) {
       return {};
     }
@@ -114,11 +97,12 @@ class FusedPlan {
 
   std::shared_ptr<Fused> fused_;
   std::vector<Part> parts_;
-  std::vector<Guard> guards_;
+  std::vector<CaptureGuard> guards_;
   size_t argument_count_;
   size_t words_ = 0;
   size_t foreign_arrays_ = 0;
   PyObject* keywords_;
+  std::span<PyObject* const> captured_;
   PyObject* allocators_;
   PyObject* assemble_;
 };
@@ -170,8 +154,8 @@ void bind_fused_calls(py::module_& module) {
       .def_property_readonly("explanation", [](const Fused& fused) { return fused.program().explanation; });
 
   py::class_<FusedPlan>(module, "FusedPlan", py::dynamic_attr())
-      .def(py::init<std::shared_ptr<Fused>, const py::list&, size_t, py::handle, const py::list&, const py::tuple&,
-                    py::handle>())
+      .def(py::init<std::shared_ptr<Fused>, const py::list&, size_t, py::handle, const py::tuple&, const py::list&,
+                    const py::tuple&, py::handle>())
       .def("is_current", &FusedPlan::is_current)
       .def("call", [](const FusedPlan& plan, const py::tuple& arguments, py::handle keywords) {
         const py::object result = plan.call({PySequence_Fast_ITEMS(arguments.ptr()), arguments.size()},
@@ -179,6 +163,7 @@ void bind_fused_calls(py::module_& module) {
         return result ? result : py::reinterpret_borrow<py::object>(Py_NotImplemented);
       });
 
+  module.def("guard_holds", [](py::handle guard) { return CaptureGuard(guard).holds(); });
   module.def("set_recording", [](bool value) { is_recording = value; });
   static PyMethodDef method{"call_fused", reinterpret_cast<PyCFunction>(reinterpret_cast<void*>(call_fused)),
                             METH_FASTCALL | METH_KEYWORDS, nullptr};

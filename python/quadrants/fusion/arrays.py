@@ -12,11 +12,12 @@ import numpy as np
 
 from quadrants import _core, interop
 from quadrants.interop import dlpack, pytorch
+from quadrants.lang import state
 from quadrants.lang.exception import QuadrantsArgumentError, QuadrantsTypeError
-from quadrants.storage.allocation import Grid
+from quadrants.storage.allocation import Element, Grid
 from quadrants.storage.containers import Container, Field
-from quadrants.storage.declarations import make_field
-from quadrants.storage.ndarrays import make_ndarray
+from quadrants.storage.fields import declare
+from quadrants.storage.ndarrays import ScalarNdarray
 from quadrants.storage.struct_fields import StructField
 from quadrants.storage.tensors import Tensor, wrap
 from quadrants.tracer.array_parameters import external_type
@@ -27,12 +28,13 @@ class Form(enum.IntEnum):
     """As in quadrants/python/fused_arguments.h, which says what each needs of a Part."""
 
     SAME = 0
-    SEQUENCE = 1
-    MAPPING = 2
-    NUMBER = 3
-    NUMPY = 4
-    OWN = 5
-    FOREIGN = 6
+    IDENTICAL = 1
+    SEQUENCE = 2
+    MAPPING = 3
+    NUMBER = 4
+    NUMPY = 5
+    OWN = 6
+    FOREIGN = 7
 
 
 class Part(NamedTuple):
@@ -77,6 +79,8 @@ class Input(NamedTuple):
     def of(name: str, value: Any) -> Input:
         if isinstance(value, StructField):
             raise QuadrantsTypeError(f"{name} is a field of structs; pass one of its members")
+        if isinstance(value, np.matrix):
+            raise QuadrantsTypeError(f"{name} is an np.matrix, whose operators differ from an array's; use np.asarray")
         if isinstance(value, (Container, Tensor)):
             helper: Any = _storage_of_tensor if isinstance(value, Tensor) else _storage_of
             storage = helper(value)
@@ -85,7 +89,7 @@ class Input(NamedTuple):
         library = interop.library_of(value)
         dtype, extents = external_type(name, value, library)
         if library is None:
-            return Input(name, value, Part(Form.NUMPY, type=dtype.code, length=len(extents)), "the CPU")
+            return Input(name, value, Part(Form.NUMPY, type(value), type=dtype.code, length=len(extents)), "the CPU")
         is_recording_gradients = pytorch.require().is_grad_enabled if pytorch.is_tensor(value) else None
         device = _device_name(value.__dlpack_device__())
         on_host = device == "the CPU"
@@ -101,10 +105,19 @@ class Input(NamedTuple):
 
 
 def _new_container(model: Any, dtype: DataType) -> Any:
-    make = make_field if isinstance(getattr(model, "_impl", model), Field) else make_ndarray
-    if isinstance(model, Tensor):
-        return lambda shape: wrap(make(dtype, Grid.of(shape)))
-    return lambda shape: make(dtype, Grid.of(shape))
+    is_field, is_tensor = isinstance(getattr(model, "_impl", model), Field), isinstance(model, Tensor)
+    element = Element(dtype)
+
+    def allocate(shape: tuple[int, ...]) -> Any:
+        grid = Grid.of(shape)
+        if is_field:
+            made: Container = declare(element)
+        else:
+            Container.__init__(made := ScalarNdarray.__new__(ScalarNdarray), element)
+        made._bind(_core.Storage.unfilled(state.require_program().runtime, dtype.code, shape, grid.order), grid)
+        return wrap(made) if is_tensor else made
+
+    return allocate
 
 
 def output_like(inputs: Sequence[Input], dtype: DataType, rank: int) -> tuple[Any, Part]:
@@ -116,7 +129,7 @@ def output_like(inputs: Sequence[Input], dtype: DataType, rank: int) -> tuple[An
     model = max(inputs, key=precedence, default=None)
     allocate: Any
     if model is None or not any(precedence(model)):
-        return dtype.numpy, Part(Form.NUMPY, type=dtype.code, length=rank)
+        return dtype.numpy, Part(Form.NUMPY, np.ndarray, type=dtype.code, length=rank)
     if pytorch.is_tensor(model.value):
         torch = pytorch.require()
         allocate = functools.partial(torch.empty, dtype=pytorch.torch_type(dtype), device=model.value.device)

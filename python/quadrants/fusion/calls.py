@@ -12,12 +12,12 @@ import numpy as np
 from quadrants import _core
 from quadrants.fusion import arrays, symbols
 from quadrants.fusion.arrays import Form, Part
-from quadrants.fusion.captures import Guard
+from quadrants.fusion.captures import Guard, is_plain_value
 from quadrants.fusion.placeholder import Placeholder, as_array
 from quadrants.fusion.recording import Recorded, Recording
 from quadrants.lang import state
 from quadrants.lang.exception import QuadrantsTypeError
-from quadrants.types.scalars import BY_CODE, BY_NUMPY
+from quadrants.types.scalars import BY_CODE, BY_NUMPY, is_real
 
 Assembler = Callable[[Sequence[Any]], Any]
 
@@ -62,14 +62,14 @@ class Call:
         owner = self.recording
         if isinstance(value, Recorded):
             value._graph()
-        if isinstance(value, np.generic) and value.dtype in BY_NUMPY and not isinstance(value, np.integer):
+        if symbols.can_stand_for(value):
+            part, host_value = owner.add_number(value)
+            self._parts.append(part)
+            return symbols.Symbol(owner, host_value, type(value))
+        if isinstance(value, np.generic) and value.dtype in BY_NUMPY and is_real(BY_NUMPY[value.dtype]):
             part, host_value = owner.add_number(value)
             self._parts.append(part)
             return Placeholder(owner.graph.scalar(host_value, False))
-        if type(value) is float or (type(value) is int and abs(value) <= 2**53):
-            part, host_value = owner.add_number(value)
-            self._parts.append(part)
-            return symbols.Symbol(owner, host_value)
         if _is_sequence(value):
             self._parts.append(Part(Form.SEQUENCE, type(value), length=len(value)))
             return _sequence_maker(type(value))([self._stand_in(f"{name}[{i}]", each) for i, each in enumerate(value)])
@@ -80,8 +80,11 @@ class Call:
             node = owner.add_array(name, value)
             self._parts.append(owner.inputs[-1].part)
             return Placeholder(node, is_shared=True)
-        self._parts.append(Part(Form.SAME, value))
-        self.objects.append(value)
+        if is_plain_value(value):
+            self._parts.append(Part(Form.SAME, value))
+        else:
+            self._parts.append(Part(Form.IDENTICAL, id(value)))
+            self.objects.append(value)
         return value
 
     def _assembler(self, result: Any) -> Assembler:
@@ -123,20 +126,19 @@ class Call:
         return self.flattened(gradients, recording)
 
     def plan(self, fused: _core.Fused, guards: list[Guard]) -> _core.FusedPlan:
-        """It takes the arguments, and then the captured arrays."""
         graph, captured = self.recording.graph, self.recording.captured
         made = [
             arrays.output_like(self.recording.inputs, BY_CODE[graph.type_of(node)], len(graph.shape_of(node)))
             for node in self.outputs
         ]
         parts = [*self._parts, *(each.part for each in captured), *(part for _, part in made)]
-        count = len(self._args) + len(self._kwargs) + len(captured)
-        borrowed = (parts, count, tuple(self._kwargs) or None, guards, tuple(each for each, _ in made), self._assemble)
+        count, keywords = len(self._args) + len(self._kwargs), tuple(self._kwargs) or None
+        values, allocators = tuple(each.value for each in captured), tuple(each for each, _ in made)
+        borrowed = (parts, count, keywords, values, guards, allocators, self._assemble)
         plan = _core.FusedPlan(fused, *borrowed)
         vars(plan)["borrowed"] = borrowed
         return plan
 
     def values(self) -> tuple[tuple[Any, ...], tuple[str, ...] | None]:
         """Return what `FusedPlan.call` takes."""
-        captured = (each.value for each in self.recording.captured)
-        return (*self._args, *self._kwargs.values(), *captured), tuple(self._kwargs) or None
+        return (*self._args, *self._kwargs.values()), tuple(self._kwargs) or None

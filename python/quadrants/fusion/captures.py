@@ -10,7 +10,8 @@ import gc
 import sys
 import types
 import typing
-from collections.abc import Iterable, Iterator
+import weakref
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,36 +19,45 @@ import numpy as np
 from quadrants.fusion import arrays
 from quadrants.types.scalars import DataType
 
-# Past this many, recording again costs little more than checking.
+# Past these, recording again costs little more than checking.
 MAX_GUARDS = 1000
+MAX_COMPARED_BYTES = 1 << 20
 
 _LIBRARIES = frozenset({"quadrants", "numpy", "torch", "ml_dtypes", *sys.stdlib_module_names})
-_IMMUTABLE = (type(None), type(...), int, float, complex, str, bytes, range, frozenset, enum.Enum, np.generic, np.dtype)
+_IMMUTABLE = (type(None), type(...), int, float, complex, str, bytes, range, frozenset, np.generic, np.dtype)
 # With these, code can reach attributes that it does not name.
 _REFLECTION = frozenset({"getattr", "vars", "globals", "__dict__", "attrgetter", "asdict", "astuple"})
 _ABSENT = object()
 
 
-class Guard(NamedTuple):
-    """As in quadrants/python/fused_call.cpp."""
+class Form(enum.IntEnum):
+    """As in quadrants/python/fused_guards.h."""
 
+    CELL = 0
+    ITEM = 1
+    ITEMS = 2
+    ATTRIBUTE = 3
+    CONTENTS = 4
+
+
+class Guard(NamedTuple):
+    form: Form
     holder: Any
     key: Any
     expected: Any
 
     @property
-    def absent(self) -> object:
-        """What stands for a missing key or value."""
-        return _ABSENT
-
-    def was_rebound(self) -> bool:
-        if isinstance(self.holder, types.CellType):
-            return _contents(self.holder) is not self.expected
-        return self.key is not _ABSENT and self.holder.get(self.key, _ABSENT) is not self.expected
+    def is_absent(self) -> bool:
+        return self.expected is _ABSENT
 
 
 class _Unguardable(Exception):
     pass
+
+
+def is_plain_value(value: Any) -> bool:
+    """Whether it cannot change, and any that equals it will do as well."""
+    return isinstance(value, _IMMUTABLE) and _is_library(type(value).__module__)
 
 
 def _contents(cell: types.CellType) -> Any:
@@ -71,33 +81,48 @@ def _names_in(code: types.CodeType) -> Iterator[str]:
 class _Search:
     """Follows globals, cells, items, and those attributes whose names occur in any code that it has met."""
 
-    def __init__(self) -> None:
-        self.guards: dict[tuple[int, Any], Guard] = {}
+    def __init__(self, on_death: Callable[[Any], None]) -> None:
+        self.guards: dict[tuple[Form, int, Any], Guard] = {}
+        self.arrays: list[np.ndarray] = []
+        self._on_death = on_death
         self._seen: dict[int, Any] = {}
         self._names: set[str] = set()
         self._owners: list[Any] = []  # of attributes
 
     def run(self, roots: Iterable[Any]) -> None:
-        self._visit_all(roots)
+        for root in roots:
+            self._guard_attribute(root, "__class__")
+            self._visit_all([root])
         progress = None
         while progress != (progress := (len(self._names), len(self._owners))):
             for owner in self._owners[:]:
                 self._visit_attributes(owner)
 
-    def _guard(self, holder: Any, key: Any, expected: Any) -> None:
-        self.guards[id(holder), key] = Guard(holder, key, expected)
+    def _guard(self, form: Form, holder: Any, key: Any, expected: Any) -> None:
+        self.guards[form, id(holder), key] = Guard(form, holder, key, expected)
         if len(self.guards) > MAX_GUARDS:
             raise _Unguardable
 
+    def _guard_attribute(self, owner: Any, name: str) -> None:
+        holder = weakref.ref(owner, self._on_death) if type(owner).__weakrefoffset__ else owner
+        self.guards[Form.ATTRIBUTE, id(owner), name] = Guard(Form.ATTRIBUTE, holder, name, getattr(owner, name))
+
+    def _visit_array(self, array: np.ndarray) -> None:
+        """The function may have computed anything from its elements."""
+        self.arrays.append(array)
+        if array.dtype.hasobject or sum(each.nbytes for each in self.arrays) > MAX_COMPARED_BYTES:
+            raise _Unguardable
+        self._guard(Form.CONTENTS, array, None, array.copy())
+
     def _visit_all(self, values: Iterable[Any]) -> None:
         for value in values:
-            if id(value) not in self._seen and value is not _ABSENT and not isinstance(value, _IMMUTABLE):
+            if id(value) not in self._seen and value is not _ABSENT and not is_plain_value(value):
                 self._seen[id(value)] = value
                 self._visit(value)
 
     def _visit_items(self, holder: dict[Any, Any], keys: Iterable[Any]) -> None:
         for key in keys:
-            self._guard(holder, key, value := holder.get(key, _ABSENT))
+            self._guard(Form.ITEM, holder, key, value := holder.get(key, _ABSENT))
             self._visit_all([value])
 
     def _may_read(self, name: str, value: Any) -> bool:
@@ -111,7 +136,7 @@ class _Search:
         self._visit_items(members, [name for name, value in members.items() if self._may_read(name, value)])
         # A new attribute could hide one of a class.
         if not isinstance(owner, types.ModuleType):
-            self._guard(members, _ABSENT, tuple(members))
+            self._guard(Form.ITEMS, members, None, tuple(members))
 
     def _visit_function(self, function: types.FunctionType) -> None:
         if not _is_library(function.__globals__.get("__name__")):
@@ -121,10 +146,14 @@ class _Search:
                 raise _Unguardable
             self._visit_items(function.__globals__, names & function.__globals__.keys())
             self._visit_all([function.__defaults__, function.__kwdefaults__])
+            self._visit_all(sys.modules[name] for name in names if name in sys.modules)  # for its own imports
+            # Reloading a module in a notebook replaces these.
+            for name in ("__code__", "__defaults__", "__kwdefaults__"):
+                self._guard_attribute(function, name)
             self._owners.append(function)
         # A library's decorator holds the user's function here.
         for cell in function.__closure__ or ():
-            self._guard(cell, _ABSENT, value := _contents(cell))
+            self._guard(Form.CELL, cell, None, value := _contents(cell))
             self._visit_all([value])
 
     def _visit(self, value: Any) -> None:
@@ -136,15 +165,26 @@ class _Search:
             self._visit_function(value)
         elif isinstance(value, (list, tuple)):
             if isinstance(value, list):
-                self._guard(value, _ABSENT, tuple(value))
+                self._guard(Form.ITEMS, value, None, tuple(value))
             self._visit_all([*value, type(value)])
         elif isinstance(value, dict):
-            self._guard(value, _ABSENT, tuple(value))
+            self._guard(Form.ITEMS, value, None, tuple(value))
             self._visit_items(value, tuple(value))
+        elif type(value) is np.ndarray:
+            self._visit_array(value)
+        elif isinstance(value, enum.Enum):
+            self._visit_all(
+                [
+                    value.value,
+                    *(each for each in vars(type(value)).values() if isinstance(each, (types.FunctionType, property))),
+                ]
+            )
         elif (parts := _parts_of(value)) is not None:
             self._visit_all(parts)
         elif _shows_its_state(value):
             self._owners.append(value)
+            self._guard_attribute(value, "__class__")
+            self._guard_attribute(value, "__dict__")
             self._visit_all([type(value)])
         else:
             raise _Unguardable
@@ -185,11 +225,21 @@ def _parts_of(value: Any) -> list[Any] | None:
     return [] if is_fixed or (type(value).__module__, type(value).__name__) == ("torch", "dtype") else None
 
 
-def guards_for(roots: Iterable[Any]) -> list[Guard] | None:
-    """Return guards on all that `roots` can read, or None if some of it could change unseen, as an array can."""
-    search = _Search()
+def _memory_of(array: Any) -> int:
+    while getattr(array, "base", None) is not None:
+        array = array.base
+    return id(array)
+
+
+def guards_for(roots: Iterable[Any], captured: Iterable[Any], on_death: Callable[[Any], None]) -> list[Guard] | None:
+    """Return guards on all that `roots` can read, or None if some of it could change unseen.
+
+    That includes a `captured` array that the function made itself. `on_death` is called when a guard's object dies.
+    """
+    search = _Search(on_death)
     try:
         search.run(roots)
     except (_Unguardable, RecursionError):
         return None
-    return list(search.guards.values())
+    is_guarded = set(map(_memory_of, captured)) <= set(map(_memory_of, search.arrays))
+    return list(search.guards.values()) if is_guarded else None

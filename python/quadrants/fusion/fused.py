@@ -6,6 +6,7 @@ import functools
 import sys
 import types
 import warnings
+import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -60,9 +61,9 @@ class Fused:
         call.record(self._function, lambda: earlier.append(self._guards(call)))
         if autograd.is_needed(call):
             return autograd.apply(call, self._run)
-        # A function that rebinds what it reads, such as a step count, has to run for each call.
-        is_steady = earlier[0] is not None and not any(guard.was_rebound() for guard in earlier[0])
-        return self._run(call, self._guards(call) if is_steady and not call.recording.captured else None)
+        # A function that changes what it reads, such as a step count, has to run for each call.
+        is_steady = earlier[0] is not None and all(map(_core.guard_holds, earlier[0]))
+        return self._run(call, self._guards(call) if is_steady else None)
 
     def _run(self, call: Call, guards: list[captures.Guard] | None = None) -> Any:
         """With guards, later calls that are like this one will not be recorded."""
@@ -81,7 +82,9 @@ class Fused:
         return result
 
     def _guards(self, call: Call) -> list[captures.Guard] | None:
-        return captures.guards_for(call.objects if self._is_operation else [self._function, *call.objects])
+        roots = call.objects if self._is_operation else [self._function, *call.objects]
+        captured = (each.value for each in call.recording.captured)
+        return captures.guards_for(roots, captured, functools.partial(_drop_stale_plans, weakref.ref(self)))
 
     def _lower(self, call: Call) -> _core.Fused:
         program, graph = call.recording.program, call.recording.graph
@@ -109,6 +112,11 @@ class Fused:
 
     def _release(self) -> None:
         self._plans, self._compiled = [], {}
+
+
+def _drop_stale_plans(fused: weakref.ref[Fused], dead: Any) -> None:
+    if (owner := fused()) is not None:
+        owner._plans = [plan for plan in owner._plans if plan.is_current()]
 
 
 def fuse(function: Callable[..., Any]) -> Fused:

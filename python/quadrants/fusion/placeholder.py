@@ -10,6 +10,7 @@ import numpy as np
 
 import quadrants
 from quadrants.fusion import recording, symbols
+from quadrants.fusion.element_types import ElementType
 from quadrants.fusion.recording import Recorded
 from quadrants.lang.exception import QuadrantsIndexError, QuadrantsTypeError
 from quadrants.types.scalars import BY_CODE, DataType, is_real
@@ -24,10 +25,15 @@ _ONE_WAY = {
     "neg": "negative", "pos": "positive", "abs": "abs", "invert": "bitwise_invert",
 }  # fmt: skip
 # Where NumPy's names differ from the standard's.
-_UFUNCS = {
+_NUMPY_NAMES = {
     "absolute": "abs", "power": "pow", "invert": "bitwise_invert", "rint": "round", "conjugate": "conj",
-    "left_shift": "bitwise_left_shift", "right_shift": "bitwise_right_shift",
+    "amax": "max", "amin": "min", "left_shift": "bitwise_left_shift", "right_shift": "bitwise_right_shift",
 }  # fmt: skip
+_NUMPY_OPTIONS = {"ddof": "correction", "a_min": "min", "a_max": "max"}
+
+
+def _in_numpys_terms(name: str, /, *args: Any, **options: Any) -> Any:
+    return getattr(quadrants.ops, name)(*args, **{_NUMPY_OPTIONS.get(key, key): each for key, each in options.items()})
 
 
 class Placeholder(Recorded):
@@ -48,8 +54,12 @@ class Placeholder(Recorded):
         return self._id
 
     @property
-    def dtype(self) -> DataType:
+    def _type(self) -> DataType:
         return BY_CODE[self._recording.graph.type_of(self._id)]
+
+    @property
+    def dtype(self) -> ElementType:
+        return ElementType(self._type)
 
     @property
     def shape(self) -> tuple[Any, ...]:
@@ -93,25 +103,41 @@ class Placeholder(Recorded):
     def __setitem__(self, key: Any, value: Any) -> NoReturn:
         raise QuadrantsTypeError("a fused function cannot assign to elements; use qd.ops.where")
 
-    def _update(self, name: str, other: Any) -> Placeholder:
+    def _update(self, name: str, other: Any) -> Any:
+        if self.ndim == 0 and not self._is_shared:
+            return NotImplemented  # It stands for a scalar, which is immutable.
         if self._is_shared:
             raise QuadrantsTypeError(
                 "a fused function cannot change an argument, or an array with views; write `x = x + y` for `x += y`"
             )
         result = getattr(quadrants.ops, name)(self, other)
-        if is_real(result.dtype) and not is_real(self.dtype):
-            raise QuadrantsTypeError(f"{self._graph().describe(self._id)} cannot hold a result of {result.dtype}")
-        self._id = quadrants.ops.broadcast_to(result.astype(self.dtype), self.shape)._node()
+        if is_real(result._type) and not is_real(self._type):
+            raise QuadrantsTypeError(f"{self._graph().describe(self._id)} cannot hold a result of {result._type}")
+        self._id = quadrants.ops.broadcast_to(result.astype(self._type), self.shape)._node()
         return self
 
     def __array_namespace__(self, *, api_version: str | None = None) -> Any:
         return quadrants.ops
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        name = _UFUNCS.get(ufunc.__name__, ufunc.__name__.replace("arc", "a"))
+        name = _NUMPY_NAMES.get(ufunc.__name__, ufunc.__name__.replace("arc", "a"))
         if method != "__call__" or options or name not in quadrants.ops.__all__:
             raise QuadrantsTypeError(f"a fused function cannot call np.{ufunc.__name__} in this way; use qd.ops")
         return getattr(quadrants.ops, name)(*inputs)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
+        name = _NUMPY_NAMES.get(function.__name__, function.__name__)
+        if name in ("shape", "ndim"):
+            return getattr(args[0], name)
+        if name == "transpose":
+            return args[0].transpose(*args[1:], *options.values())
+        if name not in quadrants.ops.__all__:
+            raise QuadrantsTypeError(f"a fused function cannot call np.{function.__name__}, which qd.ops lacks")
+        return _in_numpys_terms(name, *args, **options)
+
+    def transpose(self, *axes: Any) -> Any:
+        order = axes[0] if len(axes) == 1 and not isinstance(axes[0], int) else axes
+        return self.T if order is None or len(order) == 0 else quadrants.ops.permute_dims(self, order)
 
     def __getitem__(self, key: Any) -> Placeholder:
         graph, node, keys = self._graph(), self._id, list(key) if isinstance(key, tuple) else [key]
@@ -145,7 +171,7 @@ class Placeholder(Recorded):
 
 def _add_methods() -> None:
     def forward(name: str) -> Callable[..., Any]:
-        return lambda *args, **options: getattr(quadrants.ops, name)(*args, **options)
+        return lambda *args, **options: _in_numpys_terms(name, *args, **options)
 
     def reflected(name: str) -> Callable[..., Any]:
         return lambda self, other: getattr(quadrants.ops, name)(other, self)

@@ -113,6 +113,7 @@ class Recording:
     def add_number(self, value: Any) -> tuple[Part, int]:
         """Return the part and the host value of a number that each call passes."""
         dtype = BY_NUMPY[value.dtype] if isinstance(value, np.generic) else number_type(value)
+        dtype = i64 if isinstance(value, np.integer) else dtype
         self.passed.append((Part(Form.NUMBER, type(value), type=dtype.code), value))
         return self.passed[-1][0], self.graph.host_input(value, dtype.code)
 

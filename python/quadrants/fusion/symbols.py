@@ -8,29 +8,34 @@ from typing import Any
 
 import numpy as np
 
-from quadrants.fusion import arrays, recording
+from quadrants.fusion import recording
 from quadrants.fusion.recording import Recorded, Recording
 from quadrants.lang.exception import QuadrantsTypeError
-from quadrants.types.scalars import f64, i64
+from quadrants.types.scalars import BY_NUMPY, f64, i64
 
 _COMPARISONS = {"eq": "eq", "ne": "ne", "lt": "lt", "le": "le", "gt": "lt", "ge": "le"}
 _ARITHMETIC = {"add": "add", "sub": "sub", "mul": "mul", "truediv": "div", "floordiv": "floor_div", "mod": "mod"}
+_EXACT = 2**53  # f64 holds every integer up to this
 
 
 def _fits(value: Any) -> bool:
     """Whether host arithmetic on it agrees with Python's, as an f64 too."""
-    return type(value) is float or (type(value) is int and abs(value) <= 2**53)
+    return type(value) in (float, np.float64) or (type(value) in (int, np.int64) and abs(int(value)) <= _EXACT)
+
+
+def can_stand_for(value: Any) -> bool:
+    return _fits(int(value) if isinstance(value, np.integer) else value)
 
 
 class Symbol(Recorded):
-    """An int or a float. Arithmetic on it is repeated for each call, and a comparison becomes a guard.
+    """A number of the class `kind`. Arithmetic on it is repeated for each call, and a comparison becomes a guard.
 
     Any other use pins it, so that a call with another value records again.
     """
 
-    def __init__(self, owner: Recording, value: int) -> None:
+    def __init__(self, owner: Recording, value: int, kind: type) -> None:
         self._recording, self._value = owner, value
-        self._example = owner.graph.example(value)
+        self._example = kind(owner.graph.example(value))
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
@@ -38,11 +43,15 @@ class Symbol(Recorded):
         return type(self._example)
 
     def _node(self) -> int:
+        if isinstance(self._example, np.generic):
+            return self._graph().scalar(self._graph().host_cast(self._value, BY_NUMPY[self._example.dtype].code), False)
         return self._graph().scalar(self._value, True)
 
     def _pinned(self) -> Any:
         """Once its recording is over, it is the number that it was then."""
-        return self._graph().pin(self._value) if self._recording is recording.thread.recording else self._example
+        if self._recording is recording.thread.recording:
+            self._graph().pin(self._value)
+        return self._example
 
     def __repr__(self) -> str:
         return repr(self._pinned())
@@ -77,14 +86,14 @@ def plain(value: Any) -> Any:
     return value._pinned() if type(value) is Symbol else value
 
 
-def number(owner: Recording, value: int) -> Any:
+def number(owner: Recording, value: int, kind: type = int) -> Any:
     """Return a host value as a Python number if it is the same in every call, and otherwise as a Symbol."""
-    return owner.graph.example(value) if owner.graph.is_fixed(value) else Symbol(owner, value)
+    return kind(owner.graph.example(value)) if owner.graph.is_fixed(value) else Symbol(owner, value, kind)
 
 
 def host_integer(value: Any, what: str) -> int:
     """Return the host value of an extent, an index or a width. One beyond i64 is as good as the nearest."""
-    if type(value) is Symbol and type(value._example) is int:
+    if type(value) is Symbol and isinstance(value._example, (int, np.integer)):
         value._graph()
         return value._value
     if isinstance(value, (bool, Recorded)) or not hasattr(value, "__index__") or np.ndim(value) != 0:
@@ -101,17 +110,15 @@ def _binary(name: str, left: Any, right: Any) -> Any:
     examples = [each._example if type(each) is Symbol else each for each in sides]
     is_current = all(each._recording is owner for each in sides if type(each) is Symbol)
     if owner is None or not is_current or not all(map(_fits, examples)):
-        is_opaque = not any(
-            isinstance(each, (int, float, complex, np.generic)) or arrays.is_array(each)
-            for each in sides
-            if type(each) is not Symbol
-        )
         # Whatever its value, a number is no string, None or tuple.
-        if name in ("eq", "ne") and is_opaque and any(each is None or type(each) in (str, tuple) for each in sides):
+        if name in ("eq", "ne") and any(each is None or type(each) in (str, tuple) for each in sides):
             return name == "ne"
         return function(plain(left), plain(right))
     result = function(*examples)
-    is_real = float in map(type, [*examples, result])
+    is_real = any(isinstance(each, float) for each in [*examples, result])
+    for each in sides:
+        if is_real and type(each) is Symbol and not isinstance(each._example, float):
+            bool(-_EXACT <= each <= _EXACT)  # type: ignore[operator]
     if name in ("truediv", "floordiv", "mod"):
         bool(right)
     if name == "pow" and is_real and left > 0:
@@ -126,7 +133,7 @@ def _binary(name: str, left: Any, right: Any) -> Any:
         for each in sides
     ]
     value = graph.host_apply(operation, *(values[::-1] if name in ("gt", "ge") else values))
-    return graph.holds(value) if name in _COMPARISONS else number(owner, value)
+    return graph.holds(value) if name in _COMPARISONS else number(owner, value, type(result))
 
 
 def _add_methods() -> None:

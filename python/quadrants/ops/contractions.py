@@ -23,17 +23,17 @@ def _reduce(name: str, x: Any, axis: Any, keepdims: bool) -> Any:
 
 def _accumulated(x: Any, dtype: Any) -> Any:
     x = as_array(x)
-    if dtype is None and not is_real(x.dtype):
-        dtype = i64 if is_signed(x.dtype) or x.dtype is u1 else u64
+    if dtype is None and not is_real(x._type):
+        dtype = i64 if is_signed(x._type) or x._type is u1 else u64
     return x if dtype is None else astype(x, dtype)
 
 
 def _averaged(x: Any) -> tuple[Any, Any]:
     """Return `x` in the type that its statistics are computed in, and the type of the result."""
     x = as_array(x)
-    if not is_real(x.dtype):
+    if not is_real(x._type):
         return astype(x, f64), f64
-    return astype(x, f32) if x.dtype.bits == 16 else x, x.dtype
+    return astype(x, f32) if x._type.bits == 16 else x, x._type
 
 
 def _count(x: Placeholder, axis: Any) -> Any:
@@ -81,7 +81,7 @@ def mean(x: Any, /, axis: Any = None, *, keepdims: bool = False) -> Any:
 
 def _variance(x: Any, axis: Any, correction: Any, keepdims: bool) -> Any:
     deviation = x - mean(x, axis, keepdims=True)
-    freedom = maximum(astype(_count(x, axis) - correction, x.dtype), 0)
+    freedom = maximum(astype(_count(x, axis) - correction, x._type), 0)
     return sum(deviation * deviation, axis, keepdims=keepdims) / freedom
 
 

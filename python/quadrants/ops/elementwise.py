@@ -97,7 +97,7 @@ def clip(x: Any, /, min: Any = None, max: Any = None) -> Any:
     x = as_array(x)
     bounds = {maximum: min, minimum: max}
     typed = [each for each in bounds.values() if each is not None and not isinstance(each, int)]
-    if not is_real(dtype := promoted("clip", x, *typed)[0].dtype) and dtype is not u1:
+    if not is_real(dtype := promoted("clip", x, *typed)[0]._type) and dtype is not u1:
         # A Python integer that lies beyond the type bounds nothing.
         limits = np.iinfo(dtype.numpy)
         bounds[maximum] = None if isinstance(min, int) and min <= limits.min else min
@@ -129,23 +129,23 @@ def imag(x: Any, /) -> Any:
 
 @operation
 def floor(x: Any, /) -> Any:
-    return apply("floor", x) if is_real((x := copied(x)).dtype) else x
+    return apply("floor", x) if is_real((x := copied(x))._type) else x
 
 
 @operation
 def ceil(x: Any, /) -> Any:
-    return apply("ceil", x) if is_real((x := copied(x)).dtype) else x
+    return apply("ceil", x) if is_real((x := copied(x))._type) else x
 
 
 @operation
 def trunc(x: Any, /) -> Any:
-    return copysign(floor(abs(x)), x) if is_real((x := copied(x)).dtype) else x
+    return copysign(floor(abs(x)), x) if is_real((x := copied(x))._type) else x
 
 
 @operation
 def round(x: Any, /) -> Any:
     """To the nearest integer, and halves to the even one."""
-    if not is_real((x := copied(x)).dtype):
+    if not is_real((x := copied(x))._type):
         return x
     away = apply("round_away", x)
     return where(abs(away - x) == 0.5, 2 * apply("round_away", x * 0.5), away)
@@ -153,13 +153,14 @@ def round(x: Any, /) -> Any:
 
 @operation
 def sign(x: Any, /) -> Any:
-    x = as_array(x)
-    return where(isnan(x), x, astype(x > 0, x.dtype) - astype(x < 0, x.dtype))
+    if (x := as_array(x))._type is u1:
+        return copied(x)
+    return where(isnan(x), x, astype(x > 0, x._type) - astype(x < 0, x._type))
 
 
 @operation
 def signbit(x: Any, /) -> Any:
-    return copysign(1, x) < 0 if is_real((x := copied(x)).dtype) else x < 0
+    return copysign(1, x) < 0 if is_real((x := copied(x))._type) else x < 0
 
 
 @operation

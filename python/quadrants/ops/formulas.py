@@ -62,7 +62,7 @@ def _in_f64(formula: Callable[..., Any]) -> Any:
     def evaluate(*operands: Any) -> Any:
         arrays = promoted(formula.__name__, *operands)
         # Multiplying refuses FP8, as any arithmetic does.
-        dtype = float_type((arrays[0] * arrays[0]).dtype)
+        dtype = float_type((arrays[0] * arrays[0])._type)
         return astype(formula(*(astype(each, f64) for each in arrays)), dtype)
 
     return operation(evaluate)
@@ -74,10 +74,13 @@ def atan(x: Any, /) -> Any:
     return atan2(x, 1)
 
 
-@_in_f64
+@operation
 def log10(x: Any, /) -> Any:
     """Exact at the powers of ten, up to the rounding of its argument."""
-    estimate = log(x) / math.log(10)
+    (x,) = promoted("log10", x)
+    if (dtype := float_type((x * x)._type)) is not f64:
+        return astype(log(astype(x, f64)) * (1 / math.log(10)), dtype)
+    estimate = log(x := astype(x, f64)) / math.log(10)
     whole = floor(estimate + 0.5)
     is_power = (abs(x - 10.0**whole) <= x * 2.0**-52) & (whole != 0) & (x > 1e-305)
     return _with_slope_of(where(is_power, whole, estimate), estimate)
@@ -157,8 +160,8 @@ def _bit_cast(x: Placeholder, dtype: Any) -> Any:
 @operation
 def nextafter(x1: Any, x2: Any, /) -> Any:
     x, to = promoted("nextafter", x1, x2)
-    x, to = (astype(each, float_type(x.dtype)) for each in (x, to))
+    x, to = (astype(each, float_type(x._type)) for each in (x, to))
     start = where(x == 0, copysign(x, to), x)
-    bits = _bit_cast(start, {16: i16, 32: i32, 64: i64}[x.dtype.bits])
-    moved = _bit_cast(where((x == 0) | ((x < to) == (x > 0)), bits + 1, bits - 1), x.dtype)
+    bits = _bit_cast(start, {16: i16, 32: i32, 64: i64}[x._type.bits])
+    moved = _bit_cast(where((x == 0) | ((x < to) == (x > 0)), bits + 1, bits - 1), x._type)
     return _with_slope_of(where(isnan(x) | isnan(to), math.nan, where(x == to, to, moved)), x)

@@ -8,27 +8,13 @@ import numpy as np
 
 from quadrants import _core
 from quadrants.fusion import recording
+from quadrants.fusion.element_types import resolved
 from quadrants.fusion.fused import operation
 from quadrants.fusion.placeholder import Placeholder, as_array, copied
-from quadrants.lang.exception import QuadrantsTypeError
 from quadrants.ops.manipulation import broadcast_to
-from quadrants.types.scalars import BY_CODE, BY_NUMPY, DataType, f16, f64, is_real
+from quadrants.types.scalars import BY_CODE, DataType, f16, f64, is_real
 
 __all__ = ["asarray", "astype", "full", "full_like", "ones", "ones_like", "zeros", "zeros_like"]
-
-_BY_NAME = {f"torch.{each.numpy_name}": each for each in BY_CODE.values()}
-
-
-def resolved(dtype: Any) -> DataType:
-    """Takes our types, PyTorch's, and whatever NumPy takes."""
-    if isinstance(dtype, DataType):
-        return dtype
-    try:
-        if dtype is not None:
-            return _BY_NAME.get(str(dtype)) or BY_NUMPY[np.dtype(dtype)]
-    except (TypeError, KeyError):
-        pass
-    raise QuadrantsTypeError(f"{dtype!r} is not a type that qd.ops supports")
 
 
 def promoted(name: str, *operands: Any) -> list[Any]:
@@ -46,6 +32,8 @@ def float_type(dtype: DataType) -> DataType:
 @operation
 def astype(x: Any, dtype: Any, /, *, copy: bool = True) -> Any:
     """Convert as a kernel's cast does: a float saturates on its way to an integer, and NaN gives 0."""
+    if not copy and type(x) is Placeholder and x._type is resolved(dtype):
+        return x
     owner = recording.current()
     return Placeholder(owner.graph.cast(owner.node_of(x), resolved(dtype).code))
 
@@ -78,7 +66,7 @@ def ones(shape: Any, *, dtype: Any = None) -> Any:
 @operation
 def full_like(x: Any, /, fill_value: Any, *, dtype: Any = None) -> Any:
     x = as_array(x)
-    return full(x.shape, fill_value, dtype=x.dtype if dtype is None else dtype)
+    return full(x.shape, fill_value, dtype=x._type if dtype is None else dtype)
 
 
 @operation

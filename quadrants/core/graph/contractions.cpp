@@ -49,6 +49,9 @@ NodeId matmul(Graph& graph, NodeId left, NodeId right) {
   const Shape& b = graph[inputs[1]].shape;
   if (!graph.host.unify(a.back(), b[b.size() - 2])) refuse(Error::Other, "their contracted axes differ");
 
+  // A single column is worth code of its own.
+  if (graph.host.example(b.back()).bits == 1 && graph.host.example(a.back()).bits != 1) graph.host.pin(b.back());
+
   Shape shape = a.size() > b.size() ? a : b;
   const auto rank = std::ssize(shape);
   for (size_t back = 3; back <= std::min(a.size(), b.size()); ++back) {

@@ -16,20 +16,12 @@ using ir::Values;
 // An f32 sum moves to an f64 total after this many terms. Those of a row are spread over lanes or threads.
 constexpr int64_t kRowTermsInBlock = 1024;
 constexpr int64_t kColumnTermsInBlock = 64;
+constexpr int kMaxGuardedCopies = 4;
 
 }  // namespace
 
 Elements::Elements(const StageSource& source, KernelWriter& writer)
-    : graph_(source.graph),
-      views_(source.views),
-      stage_(source.stage),
-      w_(writer),
-      b_(writer.b),
-      readers_(graph_.size()) {
-  for (const NodeId id : graph_.live_nodes({stage_.root})) {
-    for (const NodeId input : graph_[id].inputs) ++readers_[input];
-  }
-}
+    : graph_(source.graph), views_(source.views), stage_(source.stage), w_(writer), b_(writer.b) {}
 
 const View* Elements::view_of(NodeId id) { return id != stage_.root && views_.of(id) ? &*views_.of(id) : nullptr; }
 
@@ -51,7 +43,7 @@ Value Elements::at(NodeId id, Values indices) { return find(id, {std::move(indic
 Value Elements::at_position(NodeId id, Value position) { return find(id, {{position}, true}); }
 
 void Elements::provide(NodeId id, Values indices, Value value) {
-  known_[{id, normalised(id, {std::move(indices)})}] = value;
+  known_[{id, normalised(id, {std::move(indices)}), ir::kNoValue}] = value;
 }
 
 void Elements::write_root(const Values& loops) {
@@ -76,7 +68,11 @@ bool Elements::is_flat(NodeId id) {
 
 Value Elements::find(NodeId id, Place place) {
   place = normalised(id, std::move(place));
-  const auto [entry, is_new] = known_.try_emplace({id, place});
+  // What may fail is computed for each arm of `where` that it is under. Nested ones would multiply without a limit.
+  const Value outer_guard = w_.c.read_guard;
+  const bool is_guarded = outer_guard != ir::kNoValue && graph_.may_fail(id) &&
+                          (graph_[id].kind != Kind::Where || ++guarded_copies_[id] <= kMaxGuardedCopies);
+  const auto [entry, is_new] = known_.try_emplace({id, place, is_guarded ? outer_guard : ir::kNoValue});
   if (!is_new && b_.is_visible(entry->second)) return entry->second;
   if (const View* view = view_of(id))
     return entry->second = w_.load(place.is_position ? *views_.flattened(*view) : *view, place.indices);
@@ -86,11 +82,9 @@ Value Elements::find(NodeId id, Place place) {
   };
   if (id == stage_.kept && has_kept_) return entry->second = w_.load(result, in_result());
 
-  // A value that others read too must be right, and so may fail, wherever an arm of `where` is not chosen.
-  const Value guard = w_.c.read_guard;
-  if (readers_[id] > 1) w_.c.read_guard = ir::kNoValue;
+  if (!is_guarded) w_.c.read_guard = ir::kNoValue;
   entry->second = compute(id, place);
-  w_.c.read_guard = guard;
+  w_.c.read_guard = outer_guard;
   if (id == stage_.kept) {
     w_.store(result, in_result(), entry->second);
     has_kept_ = true;

@@ -60,9 +60,9 @@ class Elements {
   const Stage& stage_;
   KernelWriter& w_;
   ir::Builder& b_;
-  std::map<std::pair<NodeId, Place>, ir::Value> known_;
+  std::map<std::tuple<NodeId, Place, ir::Value>, ir::Value> known_;  // also by the guard, if it may fail
   std::map<NodeId, bool> is_flat_;
-  std::vector<uint32_t> readers_;
+  std::map<NodeId, int> guarded_copies_;
   bool has_kept_ = false;
 };
 

@@ -16,6 +16,11 @@ NodeId Graph::add(Node node) {
   for (HostValue& extent : node.shape) extent = host.canonical(extent);
   const auto [entry, is_new] = numbering_.try_emplace(node, nodes_.size());
   if (is_new) {
+    const bool is_checked = node.kind == Kind::Elementwise && is_integer(node.type) &&
+                            (node.name == "floor_div" || node.name == "mod" || node.name == "pow");
+    may_fail_.push_back(
+        is_checked ||
+        (node.kind < Kind::Reduce && std::ranges::any_of(node.inputs, [&](NodeId input) { return may_fail_[input]; })));
     nodes_.push_back(std::move(node));
     location_of_.push_back(location);
   }

@@ -84,6 +84,8 @@ class Graph {
   bool keeps_axes(NodeId reshape) const;
   // Whether a Reduce leaves the last long axis alone, as the sum of each column does.
   bool reduces_columns(NodeId reduce) const;
+  // Whether computing an element can raise, short of any reduction or product on the way.
+  bool may_fail(NodeId id) const { return may_fail_[id]; }
   // Those that `outputs` depend on, in order.
   Nodes live_nodes(const Nodes& outputs) const;
 
@@ -100,6 +102,7 @@ class Graph {
 
   std::deque<Node> nodes_;
   std::vector<uint32_t> location_of_;
+  std::vector<bool> may_fail_;
   std::map<Node, NodeId> numbering_;
   Nodes arguments_;
   std::vector<std::string> argument_names_;

@@ -74,11 +74,9 @@ NodeId replay(Graph& graph, const std::vector<Link>& path, NodeId data) {
   return data;
 }
 
-// Applying a scale after the sum changes only rounding, if no scaled element would overflow. It may even be zero.
-NodeId is_moderate(Graph& graph, NodeId scale, Type applied_in) {
-  constexpr double kLargestFp8 = 57344;
-  const double limit = applied_in == Type::F16 ? 65504 / kLargestFp8 : applied_in == Type::F64 ? 1e140 : 1e33;
-  return elementwise(graph, "less_equal", {elementwise(graph, "abs", {scale}), constant(graph, Type::F64, limit)});
+// A finite scale may be applied after the sum, even if it is zero. Two of these have a finite product.
+NodeId is_moderate(Graph& graph, NodeId scale) {
+  return elementwise(graph, "less_equal", {elementwise(graph, "abs", {scale}), constant(graph, Type::F64, 1e150)});
 }
 
 NodeId to_scaled_gemm(Graph& graph, NodeId product, const Match& found) {
@@ -94,7 +92,7 @@ NodeId to_scaled_gemm(Graph& graph, NodeId product, const Match& found) {
       if (graph[factor].rank() != 0) factor = reshape(graph, factor, {});
       if (scaling.name == "div") factor = elementwise(graph, "divide", {constant(graph, Type::F64, 1), factor});
       scale = elementwise(graph, "multiply", {scale, factor});
-      applies_last = elementwise(graph, "logical_and", {applies_last, is_moderate(graph, factor, scaling.type)});
+      applies_last = elementwise(graph, "logical_and", {applies_last, is_moderate(graph, factor)});
     }
     inputs.push_back(replay(graph, found.paths.at(side + ".after"), data));
   }

@@ -153,7 +153,8 @@ class Scheduler {
     if (facts.reads.size() > kMaxReads || std::ranges::max(facts.reads, {}, &Read::depth).depth > kMaxDepth)
       return false;
     const bool computes = node.kind < Kind::Copy;
-    if (!computes || facts.cycles < kCostly) return true;
+    // What may fail stays under the `where` that may mask it.
+    if (!computes || facts.cycles < kCostly || graph_.may_fail(id)) return true;
     if (facts.reads.size() > 1) return can_keep(id);
     return !facts.reads[0].is_repeated || (facts.follows_reduction && facts.reads[0].leading_loops());
   }
@@ -177,7 +178,7 @@ class Scheduler {
       Stage& stage = stages_.at(read.stage);
       const auto loops = read.leading_loops();
       if (loops == 0 && node.kind == Kind::Reduce) stage.totals.push_back(id);
-      if (loops > 0 && (read.is_repeated || node.kind == Kind::Reduce) &&
+      if (loops > 0 && ((read.is_repeated && !graph_.may_fail(id)) || node.kind == Kind::Reduce) &&
           (id != read.stage || node.kind == Kind::Reduce))
         stage.for_each_row.push_back({id, read.axes});
       if (node.is_product()) {

@@ -18,6 +18,7 @@ constexpr int64_t kPackedLeftBytes = 512 * 192;
 // With so few rows, reading the right operand is the work, and its packed part should stay near.
 constexpr int64_t kFewRows = 24;
 constexpr int64_t kBatchedSums = 1 << 14;
+constexpr int64_t kFinishedSums = 1 << 12;
 // In multiplications.
 constexpr double kParallelWork = 2e5;
 constexpr double kInterruptibleWork = 1e7;
@@ -157,7 +158,12 @@ class CpuGemm {
         add_products(a, packed_right, width, packed_left, sums + batch * height * stride, stride, k == 0);
       }
     }
-    if (stop_ == 0) gemm_.finish({sums, extents.data(), strides.data()}, origin.data(), is_on_caller);
+    // An epilogue may be slow, so a stop request is seen between slabs of rows.
+    const int64_t slab = divide_up(kFinishedSums, batches * width);
+    for (int64_t row = 0; row < height && stop_ == 0; row += slab, origin[rank - 2] += slab) {
+      extents[rank - 2] = std::min(slab, height - row);
+      gemm_.finish({sums + row * stride, extents.data(), strides.data()}, origin.data(), is_on_caller);
+    }
     pool_.return_scratch(std::move(scratch));
   }
 

@@ -1,10 +1,12 @@
 """Calling fused functions: kinds of arrays, what is cached, what is captured, and errors."""
 
 import dataclasses
+import enum
 import functools
 import gc
 import math
 import pickle
+import sys
 import types
 import weakref
 from concurrent.futures import ThreadPoolExecutor
@@ -220,6 +222,86 @@ def test_captured_arrays_are_read_at_each_call():
 
 
 @on_cpu
+def test_a_function_that_changes_its_own_state_runs_for_each_call():
+    count, queue, holder = [0], [3, 2, 1], types.SimpleNamespace()
+
+    def counting(x):
+        count[0] += 1
+        return x * count[0]
+
+    def adding(x):
+        holder.n = getattr(holder, "n", 0) + 1
+        return x * holder.n
+
+    for fused in map(qd.fuse, (counting, adding, lambda x: x * queue.pop())):
+        assert [fused(X)[0, 1] for _ in range(3)] == [1, 2, 3]
+
+
+@on_cpu
+def test_indirect_changes_are_seen(monkeypatch):
+    class Mode(enum.Enum):
+        ONE = 1
+
+        def gain(self):
+            return GAIN
+
+    def helper(x, shift=1):
+        return x + shift
+
+    def function(x, mode):
+        import settings_for_fuse
+
+        return helper(x) * mode.gain() * settings_for_fuse.gain * (2 if hasattr(holder, "b") else 1)
+
+    holder, module = types.SimpleNamespace(a=0), types.ModuleType("settings_for_fuse")
+    module.gain = 1
+    monkeypatch.setitem(sys.modules, module.__name__, module)
+    fused = qd.fuse(function)
+    changes = [
+        lambda: None,
+        lambda: setattr(module, "gain", 5),
+        lambda: monkeypatch.setitem(globals(), "GAIN", 3.0),
+        lambda: vars(holder).update(b=vars(holder).pop("a")),
+        lambda: setattr(helper, "__defaults__", (4,)),
+        lambda: setattr(helper, "__code__", (lambda x, shift: x - shift).__code__),
+    ]
+    for change in changes:
+        change()
+        np.testing.assert_array_equal(fused(X, Mode.ONE), function(X, Mode.ONE))
+        assert len(fused._plans) == 1
+
+
+@on_cpu
+def test_a_small_captured_array_needs_no_new_recording():
+    weights = X.copy()
+    fused = qd.fuse(lambda x: x @ weights.T + float(weights.max()))
+    for value in (1, 2):
+        weights[0, 0] = 10 * value
+        fused(X)
+        (plan,) = fused._plans
+        np.testing.assert_array_equal(fused(X), X @ weights.T + weights.max())
+        assert fused._plans == [plan]
+
+
+@on_cpu
+def test_code_that_was_written_for_numpy():
+    def function(x, scale, count):
+        total = alias = x.sum()
+        total += 1
+        x = x if x.dtype == np.float32 and x.dtype != np.float64 and isinstance(scale, float) else -x
+        y = np.where(x > 1, np.clip(x, 0, 4), np.finfo(x.dtype).eps) - np.mean(x, axis=0) + x.var(ddof=1) + alias
+        return np.transpose(y)[:count] * (scale * 2 if scale > 0 else 1)
+
+    fused = qd.fuse(function)
+    for scale, count in ((np.float64(2), np.int64(2)), (np.float64(3), np.int64(1))):
+        actual, expected = fused(X, scale, count), function(X, scale, count)
+        assert actual.dtype == expected.dtype and len(fused._plans) == 1
+        np.testing.assert_allclose(actual, expected, rtol=1e-6)
+    with pytest.raises(TypeError, match="np.matrix"):
+        affine(np.matrix(X), X)
+
+
+@on_cpu
 def test_any_callable_and_nesting():
     assert qd.fuse(functools.partial(affine, shift=2))(X, X).tolist() == (X * X + 2).tolist()
     assert qd.fuse(np.negative)(X).tolist() == (-X).tolist()
@@ -313,10 +395,15 @@ def test_nothing_is_kept_alive():
         def scale(self, x):
             return x * 2
 
+        method = qd.fuse(scale)
+
     holder, x = Holder(), X.copy()
+    other = Holder()
+    other.array = x
+    other.method(x)
     holder.fused = qd.fuse(holder.scale)
     references = [weakref.ref(each) for each in (holder, x, holder.fused(x), affine(x, x))]
-    del holder, x
+    del holder, other, x
     gc.collect()
     assert [each() for each in references] == [None] * 4
 

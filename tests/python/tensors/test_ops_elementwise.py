@@ -100,7 +100,7 @@ def test_integer_functions(dtype):
 def result_types(function, *args):
     """Recording alone tells the types, so nothing is compiled."""
     seen = []
-    qd.fuse(lambda *xs: seen.extend(each.dtype.numpy for each in function(*xs))).explain(*args)
+    qd.fuse(lambda *xs: seen.extend(np.dtype(each.dtype) for each in function(*xs))).explain(*args)
     return seen
 
 
@@ -201,6 +201,18 @@ def test_integer_division_by_zero_names_the_line_unless_it_is_masked():
     with pytest.raises(ZeroDivisionError, match=r"(?s)test_ops_elementwise.py.*return a // b"):
         quotient(a, b)
     assert qd.fuse(lambda a, b: ops.where(b != 0, a // b, -1))(a, b).tolist() == [3, -1]
+    shared = qd.fuse(lambda a, b, k: ops.where(b != 0, (a // b) * (a // b) + a % b + k, -1))
+    assert shared(a, b, np.arange(4).reshape(2, 2)).tolist() == [[10, -1], [12, -1]]
+    with pytest.raises(ZeroDivisionError):
+        qd.fuse(lambda a, b: ops.where(b != 0, a // b, 0) + a // b)(a, b)
+
+    @qd.fuse
+    def nested(a, b):
+        for _ in range(40):
+            a = ops.where(b != 0, a // b, a + 1)
+        return a
+
+    assert nested(a, b).tolist() == [0, 48]
 
 
 @on_cpu
