@@ -54,7 +54,11 @@ target_link_libraries(qd_runtime PUBLIC qd_core PRIVATE Threads::Threads ${SLEEF
 target_link_libraries(qd_api PUBLIC qd_codegen qd_runtime spdlog::spdlog)
 # The disk cache tells builds of the compiler apart by it.
 target_link_options(qd_api INTERFACE LINKER:--build-id=sha1)
-qd_instrument(qd_core qd_runtime qd_api)
+qd_instrument(qd_runtime qd_api)
+# It has no threads and shares nothing between them.
+if(NOT QD_SANITIZE STREQUAL "thread")
+  qd_instrument(qd_core)
+endif()
 
 include(cmake/embed.cmake)
 if(QD_BUILD_PYTHON)

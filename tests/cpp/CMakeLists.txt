@@ -8,7 +8,7 @@ function(qd_test layer library)
   add_executable(${layer}_test ${ARGN})
   add_dependencies(cpp_tests ${layer}_test)
   target_link_libraries(${layer}_test PRIVATE ${library} GTest::gtest_main)
-  if(NOT layer STREQUAL "codegen")
+  if(NOT layer MATCHES "^(core|codegen)$")
     qd_instrument(${layer}_test)
   endif()
   # The tests' own code is not hot, and optimising it takes most of their build time.

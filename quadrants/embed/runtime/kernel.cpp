@@ -78,6 +78,7 @@ uint64_t word_at(const void* values, size_t index, qd::Type type) {
 // `slots` is null if the kernel does not use the value.
 void pass_value(const KernelState& kernel, const Parameter& parameter, const Argument& argument, uint64_t* slots) {
   const ValueType given = Access::type(argument);
+  if (Access::buffer(argument)) refuse_type(kernel, parameter, argument);
   const bool is_exact = given == parameter.type;
   if (!is_exact &&
       (!is_possible(given) || given.rows != parameter.type.rows || given.columns != parameter.type.columns)) {
