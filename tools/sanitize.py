@@ -17,7 +17,7 @@ FUZZ_SECONDS = 600
 # Tests ask for impossible amounts of memory on purpose.
 _OPTIONS = {
     "ASAN_OPTIONS": "allocator_may_return_null=1",
-    "TSAN_OPTIONS": "allocator_may_return_null=1:halt_on_error=1",
+    "TSAN_OPTIONS": f"allocator_may_return_null=1:halt_on_error=1:suppressions='{ROOT}/tests/cpp/tsan.supp'",
     "UBSAN_OPTIONS": "print_stacktrace=1",
 }
 

@@ -145,6 +145,8 @@ T exact_real(ir::Op op, T a, T b) {
       {Pow, std::pow(a, b)},
       {Atan2, std::atan2(a, b)},
       {CopySign, std::copysign(a, b)},
+      {Attach, a},
+      {Twin, a},
       {Eq, a == b},
       {Ne, a != b},
       {Lt, a < b},
