@@ -74,13 +74,13 @@ class Splitter {
     std::vector<uint64_t> offsets;  // of the values for its phis
   };
 
+  // The frame is not `noalias`: an address within a stack slot can come from an earlier piece, through memory.
   llvm::Function* add_piece() {
     auto* type = llvm::FunctionType::get(ir_.getVoidTy(), {ir_.getPtrTy(), ir_.getInt32Ty()}, false);
     auto* piece = llvm::Function::Create(type, whole_.getLinkage(),
                                          whole_.getName() + "_" + llvm::Twine(pieces_.size()), whole_.getParent());
     piece->setVisibility(whole_.getVisibility());
     piece->addFnAttrs({ir_.getContext(), whole_.getAttributes().getFnAttrs()});
-    piece->addParamAttr(0, llvm::Attribute::NoAlias);
     BasicBlock* entry = BasicBlock::Create(ir_.getContext(), "", piece);
     ir_.SetInsertPoint(BasicBlock::Create(ir_.getContext(), "", piece));
     BasicBlock* nowhere = ir_.CreateUnreachable()->getParent();
