@@ -130,8 +130,7 @@ def test_methods_and_mistakes(eight_lanes):
                 x[i] = 1
 
     filler = Filler()
-    assert filler.fill.explain(filler, floats()).loops[0].lanes == 8
-    with pytest.raises(TypeError, match="instance"):
-        filler.fill.explain(floats())
+    assert filler.fill.explain(floats()).loops == Filler.fill.explain(filler, x=floats()).loops
+    assert filler.fill.explain(x=floats()).loops[0].lanes == 8
     with pytest.raises(qd.QuadrantsSyntaxError, match="missing"):
         permute.explain(floats())

@@ -70,16 +70,10 @@ class Kernel(_core.Launcher):
         return CodeObservations(any(newest.kernel.came_from_cache for newest in self._specializations[-1:]))
 
     def explain(self, /, *args: Any, **kwargs: Any) -> Explanation:
-        """Compile afresh as a call with these arguments would, run nothing, and report on each loop and each stage.
-
-        A method takes its instance as the first argument here.
-        """
+        """Compile afresh as a call with these arguments would, run nothing, and report on each loop and each stage."""
         from quadrants.lang.explanation import Explanation
 
         state.require_host("explain")
-        is_method = self._source.class_name and self._source.names[:1] == ("self",)
-        if is_method and not (args and hasattr(args[0], "_data_oriented")):
-            raise TypeError(f"{self._source.name} is a method, so explain needs its instance as the first argument")
         arguments = tuple(self._source.bind(args, kwargs))
         with state.lock:
             program, start = state.require_program(), time.perf_counter()
@@ -150,12 +144,13 @@ class Kernel(_core.Launcher):
 
 
 class BoundKernel(functools.partial[Any]):
-    """A kernel as an attribute of an instance. It passes for a bound method, but those cannot bind `grad`."""
+    """A kernel as an attribute of an instance. It passes for a bound method, and also binds `grad` and `explain`."""
 
     __class__ = property(lambda self: types.MethodType)  # type: ignore[assignment]
     __func__ = property(lambda self: self.func)
     __self__ = property(lambda self: self.args[0])
     grad = property(lambda self: BoundKernel(self.func.grad, *self.args))
+    explain = property(lambda self: functools.partial(self.func.explain, *self.args))
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.func, name)
