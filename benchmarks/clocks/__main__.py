@@ -22,7 +22,7 @@ GROWTH_SIZES = (1_500, 15_000, 150_000)
 @dataclass(frozen=True)
 class Row:
     title: str
-    clock: str  # "call", "compile" or "start"
+    clock: str  # "call", "turns" (calls that alternate between two sets of arrays), "compile" or "start"
     program: str
     size: int
     peers: tuple[str, ...]
@@ -34,6 +34,8 @@ ROWS = {
     "call": Row("A call with three small arrays", "call", "add", 16, ("numba",), 2),
     "state-48": Row("A call with 48 arrays in dataclasses", "call", "nested_state", 48, ("upstream",), 20),
     "state-160": Row("A call with 160 arrays in dataclasses", "call", "nested_state", 160, ("upstream",), 20),
+    "turns": Row("Three small arrays, others each time", "turns", "add", 16, ("numba",), 2),
+    "turns-160": Row("160 arrays, others each time", "turns", "nested_state", 160, ("upstream",), 20),
     "first": Row("First call of a small kernel", "compile", "add", 1024, ("upstream", "numba"), 5),
     "start": Row("New process, warm cache, a small kernel", "start", "add", 1024, ("upstream",), 3),
     "start-state": Row("New process, warm cache, 160 arrays", "start", "nested_state", 160, ("upstream",), 3),
@@ -72,7 +74,7 @@ def measure(row: Row, pythons: dict[str, str], processes: int) -> dict[str, list
 def report(name: str, samples: dict[str, list[dict[str, Any]]], measure: str) -> bool:
     """Print a row, and return whether the results agree."""
     row = ROWS[name]
-    choose = min if row.clock == "call" else statistics.median
+    choose = min if row.clock in ("call", "turns") else statistics.median
     seconds = {compiler: choose([sample[measure] for sample in taken]) for compiler, taken in samples.items()}
     times = [format_seconds(seconds[each]) if each in seconds else "" for each in ("ours", "upstream", "numba")]
     peers = [time for compiler, time in seconds.items() if compiler != "ours"]

@@ -5,6 +5,7 @@ import resource
 import sys
 import time
 import timeit
+from collections.abc import Callable
 from pathlib import Path
 
 SAMPLES = 15
@@ -13,6 +14,14 @@ SAMPLE_SECONDS = 0.02
 
 def peak_bytes() -> int:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss << 10
+
+
+def seconds_per_call(*calls: Callable[[], object]) -> float:
+    """Time the calls in turn, with nothing around each but the loop."""
+    names = {f"call{position}": call for position, call in enumerate(calls)}
+    timer = timeit.Timer("; ".join(f"{name}()" for name in names), globals=names)
+    rounds = int(SAMPLE_SECONDS / min(timer.repeat(3, 100)) * 100) + 1
+    return min(timer.repeat(SAMPLES, rounds)) / rounds / len(calls)
 
 
 def main(clock: str, compiler: str, name: str, size: str, folder_name: str) -> None:
@@ -37,8 +46,9 @@ def main(clock: str, compiler: str, name: str, size: str, folder_name: str) -> N
     program.call()
     seconds, cpu_seconds = time.perf_counter() - start, time.process_time() - cpu_start
     if clock == "call":
-        calls = int(SAMPLE_SECONDS / min(timeit.repeat(program.call, number=100, repeat=3)) * 100) + 1
-        seconds = cpu_seconds = min(timeit.repeat(program.call, number=calls, repeat=SAMPLES)) / calls
+        seconds = cpu_seconds = seconds_per_call(program.call)
+    elif clock == "turns":
+        seconds = cpu_seconds = seconds_per_call(program.call, program.make_twin())
     found = {"seconds": seconds, "cpu_seconds": cpu_seconds, "bytes": peak_bytes() - memory}
     (folder / "probe.json").write_text(json.dumps({**found, "result": program.result().tolist()}))
 

@@ -16,6 +16,7 @@ TABLE_ROWS = 750
 class Program(NamedTuple):
     call: Callable[[], object]
     result: Callable[[], Any]
+    make_twin: Callable[[], Callable[[], object]] | None = None  # the same call with other arrays
 
 
 def _uniform(*shape: int, seed: int = 0) -> np.ndarray:
@@ -32,6 +33,11 @@ def _imported(lines: list[str], folder: Path) -> Any:
     return module
 
 
+def _adding(kernel: Callable[..., object], n: int) -> Program:
+    out = np.zeros(n, np.float32)
+    return Program(partial(kernel, _uniform(n), _uniform(n, seed=1), out), out.copy, lambda: _adding(kernel, n).call)
+
+
 def add(n: int, folder: Path) -> Program:
     import quadrants as qd
 
@@ -40,8 +46,7 @@ def add(n: int, folder: Path) -> Program:
         for i in out:
             out[i] = a[i] + b[i]
 
-    out = np.zeros(n, np.float32)
-    return Program(partial(add, _uniform(n), _uniform(n, seed=1), out), out.copy)
+    return _adding(add, n)
 
 
 def add_with_numba(n: int, folder: Path) -> Program:
@@ -52,8 +57,7 @@ def add_with_numba(n: int, folder: Path) -> Program:
         for i in range(len(out)):
             out[i] = a[i] + b[i]
 
-    out = np.zeros(n, np.float32)
-    return Program(partial(add, _uniform(n), _uniform(n, seed=1), out), out.copy)
+    return _adding(add, n)
 
 
 def nested_state(arrays: int, folder: Path) -> Program:
@@ -79,8 +83,11 @@ def nested_state(arrays: int, folder: Path) -> Program:
         array.from_numpy(_uniform(2, seed=seed))
         return array
 
-    state = state_class(*(part_class(*map(filled, range(members))) for _ in range(PARTS)))
-    return Program(partial(step, state), getattr(state.p3, f"a{members - 2}").to_numpy)
+    def program() -> Program:
+        state = state_class(*(part_class(*map(filled, range(members))) for _ in range(PARTS)))
+        return Program(partial(step, state), getattr(state.p3, f"a{members - 2}").to_numpy, lambda: program().call)
+
+    return program()
 
 
 def solver(solves: int, folder: Path) -> Program:
