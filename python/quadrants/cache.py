@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import pathlib
 
+from quadrants import _core
 from quadrants.lang import state
 from quadrants.lang.arch import cpu
 from quadrants.lang.config import Config
@@ -11,20 +12,20 @@ from quadrants.lang.config import Config
 __all__ = ["clear", "location", "size"]
 
 
-def _config() -> Config:
-    return state.program.config if state.program else Config(cpu)
+def _cache() -> _core.Cache:
+    return state.program.cache if state.program else Config(cpu)._disk_cache()
 
 
 def location() -> pathlib.Path:
     """Return the folder. It need not exist yet."""
-    return pathlib.Path(_config().offline_cache_file_path).expanduser()
+    return _cache().folder
 
 
 def size() -> int:
     """Return the bytes that this user's entries take on disk."""
-    return _config()._disk_cache().size()
+    return _cache().size()
 
 
 def clear() -> int:
     """Delete this user's entries and nothing else, and return the bytes freed. Running programs are not disturbed."""
-    return _config()._disk_cache().clear()
+    return _cache().clear()

@@ -41,12 +41,17 @@ Compiled compile_or_load(ir::Function function, const CompileOptions& options, b
   const DiskCache::Key key = key_of(function, options);
   DiskCache cache(options.cache);
   if (const std::optional<std::string> bytes = cache.load(key)) {
-    Compiled found{.is_from_cache = true};
-    std::string_view artifact;
-    decode(*bytes, artifact, found.warnings);
-    found.artifact = artifact_from_bytes(artifact);
-    logger().debug("{}: loaded from the disk cache", function.name);
-    return found;
+    try {
+      Compiled found{.is_from_cache = true};
+      std::string_view artifact;
+      decode(*bytes, artifact, found.warnings);
+      found.artifact = artifact_from_bytes(artifact);
+      logger().debug("{}: loaded from the disk cache", function.name);
+      return found;
+    } catch (const FormatError& error) {
+      // The reader has limits that the compiler lacks. What ran once must not fail from then on.
+      logger().debug("{}: its entry in the disk cache {}", function.name, error.what());
+    }
   }
   Compiled made = compile_now(function, options, false);
   cache.store(key, encode(to_bytes(made.artifact), made.warnings));

@@ -1,10 +1,7 @@
-// Traced kernels, their explanations, and the disk cache.
+// Traced kernels and their explanations.
 #include <pybind11/stl.h>
-#include <pybind11/stl/filesystem.h>
 
-#include "quadrants/api/disk_cache.h"
 #include "quadrants/api/kernel.h"
-#include "quadrants/codegen/hash.h"
 #include "quadrants/core/ir/serialise.h"
 #include "quadrants/python/bindings.h"
 
@@ -42,27 +39,6 @@ void bind_explanation(py::module_& module) {
       });
 }
 
-void bind_cache(py::module_& module) {
-  module.def("default_cache_folder", [] { return py::bytes(default_cache_folder()); });
-  module.def("digest", [](std::string_view bytes) { return codegen::blake3({bytes}); });
-  module.def("uses_cache", [](const Runtime& runtime) { return uses_cache(runtime.compile_options()); });
-  module.def("cache_of", [](const Runtime& runtime) { return runtime.compile_options().cache; });
-  py::class_<CacheOptions>(module, "Cache")
-      .def(py::init([](const py::bytes& folder, uint64_t max_bytes) {
-        // The program may change its working directory.
-        std::error_code ignored;
-        return CacheOptions{std::filesystem::absolute(std::string(folder), ignored), max_bytes};
-      }))
-      .def("load",
-           [](const CacheOptions& options, std::string_view description) -> std::optional<py::bytes> {
-             return DiskCache(options).load(DiskCache::Key(description));
-           })
-      .def("store", [](const CacheOptions& options, std::string_view description,
-                       std::string_view bytes) { return DiskCache(options).store(DiskCache::Key(description), bytes); })
-      .def("size", [](const CacheOptions& options) { return DiskCache(options).size(); })
-      .def("clear", [](const CacheOptions& options) { return DiskCache(options).clear(); });
-}
-
 }  // namespace
 
 void bind_kernels(py::module_& module) {
@@ -74,7 +50,6 @@ void bind_kernels(py::module_& module) {
       .def("to_bytes", [](const Kernel& kernel) { return py::bytes(ir::to_bytes(kernel.traced())); })
       .def_property_readonly("came_from_cache", &Kernel::came_from_cache);
   bind_explanation(module);
-  bind_cache(module);
 }
 
 }  // namespace qd::python

@@ -4,6 +4,7 @@
 #include "quadrants/api/storage.h"
 #include "quadrants/core/error.h"
 #include "quadrants/python/bindings.h"
+#include "quadrants/python/disk_cache.h"
 #include "quadrants/python/values.h"
 #include "quadrants/runtime/errors.h"
 #include "quadrants/runtime/threads.h"
@@ -66,6 +67,7 @@ PYBIND11_MODULE(_core, module) {
 
   bind_devices(module);
   bind_kernels(module);
+  bind_disk_cache(module);
   bind_builder(module);
   bind_exchange(module);
   bind_plan(module);

@@ -250,6 +250,13 @@ def test_where_it_is(tmp_path, monkeypatch):
         qd.init(offline_cache_file_path=None)
 
 
+def test_a_relative_folder_stays_where_it_was(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert not hits(offline_cache_file_path="here")
+    monkeypatch.chdir(tmp_path / "here")
+    assert qd.cache.location() == tmp_path / "here" and qd.cache.clear() > 0 and not entries()
+
+
 def test_processes_share_it_while_it_is_cleared_and_some_are_killed(tmp_path):
     workers = [child(tmp_path, 30) for _ in range(2)]
     victim = child(tmp_path, 10**6)

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from quadrants import _core
+from quadrants._version import VERSION
 from quadrants.fastcache import calls, records
 from quadrants.fastcache.fingerprints import NotPortableError
 from quadrants.lang import log, state
@@ -36,7 +37,7 @@ def _software() -> str:
     package = os.path.dirname(os.path.dirname(__file__))
     paths = [f"{folder}/{name}" for folder, _, names in os.walk(package) for name in names if name.endswith(".py")]
     stamps = [(status.st_mtime_ns, status.st_size) for status in map(os.stat, sorted(paths))]
-    return repr((sys.version, np.__version__, stamps))
+    return repr((VERSION, sys.version, np.__version__, stamps))
 
 
 def _key(source: Source, arguments: Sequence[Any], program: state.Program) -> bytes:
@@ -79,7 +80,7 @@ def _load(
     # Whatever goes wrong, the trace will meet it again, and can say where.
     with contextlib.suppress(Exception):
         captures = records.replay(source, arguments, recorded)
-    if captures is None or (ir := _core.cache_of(program.runtime).load(ir_key)) is None:
+    if captures is None or (ir := program.cache.load(ir_key)) is None:
         return None
     kernel = _core.Kernel(program.runtime, ir, program.config.fast_math)
     found = Specialization(kernel, captures, [None] * arrays, _loaded_type(result_type))
@@ -95,7 +96,7 @@ def specialize(
 ) -> Specialization:
     """Return what `trace_kernel` would, without tracing if a record in the cache holds."""
     pending.require_none()
-    cache, key = _core.cache_of(program.runtime), _key(source, arguments, program)
+    cache, key = program.cache, _key(source, arguments, program)
     seen.cache_key_generated = True
     known = marshal.loads(listed) if (listed := cache.load(key)) else []
     for stored in known:

@@ -26,6 +26,7 @@ class Program:
         self.config = config
         self.gpu = gpu
         self.runtime = runtime
+        self.cache = config._disk_cache()  # Neither a later option nor another working directory moves it.
         self.resources: weakref.WeakSet[Resource] = weakref.WeakSet()
         self._process = os.getpid()
 
