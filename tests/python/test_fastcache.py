@@ -52,6 +52,7 @@ def loaded(kernel):
 FUNC = "@qd.func\ndef f(y={}):\n    return y * {}\n"
 CLOSURE = "def make(k):\n    @qd.func\n    def f():\n        return k\n    return f\nf = make(?)"
 SOLVER = "@qd.data_oriented\nclass A:\n    k = 1\n    {}\na = A()"
+MUTABLE = "@dataclasses.dataclass(order=True)\nclass D:\n    k: object\n"
 
 # An expression, and settings under which it equals the number that replaces `?`.
 REPLAYED = {
@@ -79,6 +80,16 @@ REPLAYED = {
         "class A: pass\nclass B(*[A] * (? - 2)): pass\nb = B()",
     ),
     "identity": ("(3 if qd.static(a is b) else 2)", "class A: pass\na = A()\nb = a if ? == 3 else A()"),
+    "dataclass ==": ("(3 if qd.static(a == b) else 2)", MUTABLE + "a, b = D([D(3)]), D([D(?)])"),
+    "dataclass <": ("(3 if qd.static(a < b) else 2)", MUTABLE + "a, b = D(2), D(?)"),
+    "dataclass in": ("(3 if qd.static(a in L) else 2)", MUTABLE + "a, L = D(3), [D(?)]"),
+    "dataclass count": ("1 + L.count(a)", MUTABLE + "a, L = D(3), [D(3), D(?)]"),
+    "dataclass str": ("int(str(a)[-2])", MUTABLE + "a = D(?)"),
+    "dataclass f-string": ("int(f'{a}'[-2])", MUTABLE + "a = D(?)"),
+    "dataclass %": ("int(('%r' % a)[-2])", MUTABLE + "a = D(?)"),
+    "format field": ("int('{0.k[0]}'.format(a))", SOLVER.format("k = [?]")),
+    "log level": ("2 + qd.is_logging_effective(qd.WARN)", "qd.set_logging_level((qd.ERROR, qd.INFO)[? - 2])"),
+    "enum with a property": ("M.value", "class E(enum.Enum):\n    A = ?\n    p = property(len)\nM = E.A"),
     "enum": ("E.A.value", "class E(enum.Enum):\n    A = ?"),
     "int enum": ("M", "class E(enum.IntEnum):\n    A = ?\nM = E.A"),
     "enum's members": ("len([m for m in E])", "E = enum.Enum('E', list('abc'[:?]))"),
@@ -99,6 +110,9 @@ TRACED = {
     "iteration": ("sum([k for k in a])", SOLVER.format("def __iter__(self):\n        return iter([?])")),
     "int subclass": ("K", "class I(int): pass\nK = I(?)"),
     "enum's property": ("M.p", "class E(enum.Enum):\n    A = 0\n    p = property(lambda self: ?)\nM = E.A"),
+    "named tuple's class": ("P._k", "class T(collections.namedtuple('T', 'a')):\n    _k = ?\nP = T(1)"),
+    "class from text": ("(3 if qd.static(a) else 2)", "exec('class A:\\n def __bool__(a): return ? == 3')\na = A()"),
+    "class item": ("A[int]", "class A:\n    def __class_getitem__(cls, key):\n        return ?"),
     "set": ("sum(S)", "S = {?}"),
     "python call's object": ("qd.static(f()).k", "def f():\n    return types.SimpleNamespace(k=?)"),
     "python call at run time": ("f(x - x)", "def f(x):\n    return x + ?"),
@@ -205,6 +219,15 @@ def test_a_replayed_call_cannot_touch_a_field(start):
     assert start(main, "def f():\n    return 1").kernel(1) == 2
     module = start(main, "F = qd.field(qd.i32, 1)\ndef f():\n    qd.atomic_add(F[0], 1)\n    return 1")
     assert (module.kernel(1), loaded(module.kernel), module.F[0]) == (2, False, 1)
+
+
+def test_a_python_call_that_adds_code_is_not_replayed(start):
+    main = "from settings import *\n@qd.kernel(fastcache=True)\ndef kernel():\n    qd.static(maybe())"
+    settings = "@qd.func\ndef check():\n    assert False, 'checked'\ndef maybe():\n    if {}:\n        check()"
+    for _ in range(2):
+        with pytest.raises(AssertionError, match="checked"):
+            start(main, settings.format(True)).kernel()
+        start(main, settings.format(False)).kernel()
 
 
 def test_warnings_are_repeated(start, capfd):

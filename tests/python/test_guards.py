@@ -90,6 +90,43 @@ def test_global_read_by_a_func(monkeypatch):
         run()
 
 
+def test_a_mutable_dataclass_that_is_compared_or_shown(capsys):
+    Options = dataclasses.make_dataclass("Options", ["steps"])
+    usual, given = Options(1), Options(1)
+
+    @qd.kernel
+    def is_usual(options: qd.template()) -> bool:
+        return qd.static(options == usual)
+
+    @qd.kernel
+    def show(options: qd.template()):
+        print(options)
+
+    for given.steps in (1, 2, 1):
+        capsys.readouterr()
+        assert is_usual(given) == (given.steps == 1)
+        show(given)
+        qd.sync()
+        assert capsys.readouterr().out == f"{given}\n"
+
+
+def test_properties_of_enums_and_named_tuples(monkeypatch):
+    class Unit(enum.Enum):
+        METRE = 1
+        scaled = property(lambda self: self.value * SCALE)
+
+    class Pair(collections.namedtuple("Pair", "a b")):
+        scaled = property(lambda self: self.b * SCALE)
+
+    @qd.kernel
+    def run(given: qd.template()) -> int:
+        return given.scaled
+
+    for value in (2, 5):
+        monkeypatch.setitem(globals(), "SCALE", value)
+        assert [run(each) for each in (Unit.METRE, Pair(0, 3), Pair(0, 4))] == [value, 3 * value, 4 * value]
+
+
 def test_builtin_shadowed_later(monkeypatch):
     @qd.kernel
     def run(x: int) -> int:

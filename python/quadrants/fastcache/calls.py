@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import types
 from collections.abc import Mapping, Sequence
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
 from quadrants.fastcache.fingerprints import Fingerprints, NotPortableError, is_ours, public_name, public_objects
-from quadrants.lang import impl, misc, state
+from quadrants.lang import impl, log, misc, state
 from quadrants.storage.buffer_view import BufferView
 from quadrants.storage.containers import Container
 from quadrants.storage.tensors import Tensor
@@ -20,6 +20,8 @@ _PURE_BUILTINS = frozenset(
     for name in """abs all any bool callable dict divmod enumerate float format int isinstance issubclass len list
     max min pow range repr reversed round slice sorted str sum tuple zip""".split()
 )
+_READ_STATE = (impl.current_cfg, misc.is_arch_supported, log.is_logging_effective)
+_USES_THE_LANGUAGE = "a Python call uses the kernel language"
 _LITERALS = (bool, int, float, str, bytes, type(None))
 
 
@@ -30,7 +32,7 @@ def is_literal(value: Any) -> bool:
 def _needs_no_replay(callee: Any, kwargs: Mapping[str, Any]) -> bool:
     """Whether a call depends only on the options and on its arguments, which the steps guard."""
     if is_ours(callee):
-        reads_state = callee is impl.current_cfg or callee is misc.is_arch_supported
+        reads_state = any(callee is each for each in _READ_STATE)
         return not reads_state and not isinstance(getattr(callee, "__self__", None), (Container, Tensor, BufferView))
     if "key" in kwargs:
         return False
@@ -48,6 +50,36 @@ def _of_result(result: Any) -> Any:
     return fingerprints.contents(result) if isinstance(result, np.ndarray) else fingerprints.of_constant(result)
 
 
+class _WatchedTrace:
+    """Stands in for the trace during a Python call. What the call does to a trace, its result does not show."""
+
+    def __init__(self, trace: Any) -> None:
+        vars(self).update(_trace=trace, _was_used=False)
+
+    def _used(self) -> Any:
+        vars(self)["_was_used"] = True
+        if self._trace is None:
+            raise NotPortableError(_USES_THE_LANGUAGE)
+        state.thread.trace = self._trace
+        return self._trace
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._used(), name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        setattr(self._used(), name, value)
+
+
+def _watched(callee: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[Any, bool]:
+    """Make a call, and also return whether it used the kernel language. If no trace is open, that use fails."""
+    watched: Any = _WatchedTrace(trace := state.thread.trace)
+    state.thread.trace = watched
+    try:
+        return callee(*args, **kwargs), watched._was_used
+    finally:
+        state.thread.trace = trace
+
+
 class CallLog:
     def __init__(self, captures: Captures) -> None:
         self._captures = captures
@@ -63,21 +95,18 @@ class CallLog:
             return "public", name
         raise NotPortableError(f"a Python call involves a {type(value).__name__} that was made while compiling")
 
-    def note(self, callee: Any, args: Sequence[Any], kwargs: Mapping[str, Any], result: Any) -> None:
+    def call(self, callee: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         if self.obstacle or _needs_no_replay(callee, kwargs):
-            return
+            return callee(*args, **kwargs)
+        result, used_the_language = _watched(callee, args, kwargs)
         try:
+            if used_the_language:
+                raise NotPortableError(_USES_THE_LANGUAGE)
             recipes = [self._recipe(value) for value in (callee, *args, *kwargs.values())]
             self.calls.append((len(self._captures.steps), recipes, list(kwargs), _of_result(result)))
         except NotPortableError as error:
             self.obstacle = str(error)
-
-
-class _NoTrace:
-    """Stands in for the trace, so that a call that has come to use the kernel language fails instead of running."""
-
-    def __getattr__(self, name: str) -> NoReturn:
-        raise NotPortableError("a Python call computes at run time")
+        return result
 
 
 def gives_the_same(call: Sequence[Any], values: Sequence[Any]) -> bool:
@@ -88,9 +117,5 @@ def gives_the_same(call: Sequence[Any], values: Sequence[Any]) -> bool:
         for kind, item in recipes
     )
     positional = len(args) - len(keywords)
-    state.thread.trace = _NoTrace()  # type: ignore[assignment]
-    try:
-        result = callee(*args[:positional], **dict(zip(keywords, args[positional:], strict=True)))
-    finally:
-        state.thread.trace = None
-    return _of_result(result) == expected
+    result, used_the_language = _watched(callee, args[:positional], dict(zip(keywords, args[positional:], strict=True)))
+    return not used_the_language and _of_result(result) == expected

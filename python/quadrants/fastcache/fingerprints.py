@@ -42,6 +42,7 @@ _HARMLESS_METHODS = frozenset(
     for name in """init post_init new del init_subclass class_getitem call getattr setattr delattr setitem enter exit
     copy deepcopy reduce reduce_ex getstate setstate getnewargs replace annotate annotate_func""".split()
 )
+_DATACLASS_METHODS = frozenset(f"__{name}__" for name in "repr hash eq lt le gt ge".split())
 
 
 class NotPortableError(Exception):
@@ -76,10 +77,13 @@ def public_name(value: Any) -> str | None:
     return _public_names().get(id(value))
 
 
-def _is_generated(method: Any) -> bool:
-    method = getattr(method, "__func__", method)
+def _is_generated(kind: type, name: str) -> bool:
+    """Whether a method is Python's own, and so reads only what steps guard."""
+    method = getattr(vars(kind)[name], "__func__", vars(kind)[name])
     if isinstance(method, types.FunctionType):
-        return method.__module__ in ("enum", "collections") or inspect.unwrap(method).__code__.co_filename == "<string>"
+        is_of_dataclass = dataclasses.is_dataclass(kind) and name in _DATACLASS_METHODS
+        has_no_file = inspect.unwrap(method).__code__.co_filename == "<string>"
+        return method.__module__ in ("enum", "collections") or (is_of_dataclass and has_no_file)
     return getattr(method, "__objclass__", None) in (object, int, float, str)
 
 
@@ -89,12 +93,14 @@ def _users_bases(kind: type) -> list[type]:
     ]
 
 
-def require_inert(kind: type) -> None:
-    """Refuse a class that runs code of its own when an instance is tested, iterated, formatted or computed with."""
-    for base in _users_bases(kind):
+def require_inert(value: Any) -> None:
+    """Refuse an object that runs code of its own when it is tested, iterated, indexed, formatted or computed with."""
+    if isinstance(value, type) and any("__class_getitem__" in vars(base) for base in _users_bases(value)):
+        raise NotPortableError(f"the class {value.__qualname__} defines __class_getitem__")
+    for base in _users_bases(type(value)):
         for name, member in vars(base).items():
             is_special = name.startswith("__") and name.endswith("__") and name not in _HARMLESS_METHODS
-            if is_special and callable(member) and not _is_generated(member):
+            if is_special and callable(member) and not _is_generated(base, name):
                 raise NotPortableError(f"the class {base.__qualname__} defines {name}")
 
 
@@ -156,17 +162,11 @@ class Fingerprints:
         return repr(array.dtype), array.shape, _core.digest(array.tobytes())
 
     def _constant(self, value: Any) -> Any:
-        """A trace takes no steps into an enum's member or a named tuple."""
-        kind = type(value)
-        require_inert(kind)
-        parts = value._fields if hasattr(kind, "_fields") else getattr(kind, "__members__", ())
-        for base in _users_bases(kind):
-            for name, member in vars(base).items():
-                if name[0] != "_" and name not in parts and not isinstance(member, types.FunctionType):
-                    raise NotPortableError(f"the class {base.__qualname__} has the attribute {name}")
+        """A trace takes no steps to what an enum's member or a named tuple holds."""
+        require_inert(value)
         state = {name: part for name, part in getattr(value, "__dict__", {}).items() if name != "__objclass__"}
         items = tuple(value) if isinstance(value, tuple) else ()
-        return self.of(kind), self.of_constant(items), self.of_constant(tuple(state.items()))
+        return self.of(type(value)), self.of_constant(items), self.of_constant(tuple(state.items()))
 
     def of_constant(self, value: Any) -> Any:
         """Describe a value that no step looks into."""

@@ -26,7 +26,7 @@ _TESTS = {each.value: each for each in Test}
 def _fingerprint(fingerprints: Fingerprints, step: Step, whole: Any, parameter: Any) -> Any:
     """Describe what a step expects. The last two are its value, if that is used whole or is a dataclass parameter."""
     if whole is not _MISSING:
-        require_inert(type(whole))
+        require_inert(whole)
     if step.test is Test.FOREIGN_ARRAY:
         if "torch" in sys.modules and step.expected is pytorch.gradients():
             raise NotPortableError("it uses a tensor's gradient")

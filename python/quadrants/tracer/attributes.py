@@ -48,7 +48,7 @@ def attribute(frame: Frame, base: Any, name: str) -> Any:
         return getattr(trace.array(base), name)
     if kind is super:
         return _inherited(frame, base, name)
-    if captures.step_of(base) is None:
+    if captures.step_to_read(base, name) is None:
         return trace.unwrap(getattr(base, name))
     if isinstance(getattr(kind, name, None), property):
         return _property(frame, base, name)

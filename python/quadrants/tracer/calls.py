@@ -37,6 +37,8 @@ _BUILTINS: dict[Any, Callable[..., Any]] = {
     any: lambda x: expr.to_expr(x).any(),
     all: lambda x: expr.to_expr(x).all(),
 }
+# These compare or show their arguments.
+_READ_FIELDS = (min, max, sorted, str, repr, format)
 
 
 def _is_vector_or_runtime(value: Any) -> bool:
@@ -74,8 +76,8 @@ def _call(frame: Frame, node: ast.Call) -> Any:
     if callee is print:
         return text.kernel_print(frame, *args, **kwargs)
     if isinstance(callee, (type, types.BuiltinFunctionType)):
-        if isinstance(template := getattr(callee, "__self__", None), str) and callee.__name__ == "format":
-            return text.str_format(template, args, kwargs)
+        if isinstance(owner := getattr(callee, "__self__", None), str) and callee.__name__ == "format":
+            return text.str_format(owner, args, kwargs)
         if callee in _BUILTINS and any(map(_is_vector_or_runtime, args)):
             callee = _BUILTINS[callee]
         elif callee in (min, max) and not frame.trace.in_static and any(isinstance(arg, float) for arg in args):
@@ -83,10 +85,11 @@ def _call(frame: Frame, node: ast.Call) -> Any:
             return float(callee(*args, **kwargs) if kwargs else _BUILTINS[callee](*args))
         elif callee is str and len(args) == 1 and expr.has_runtime_value(args):
             return text.Text(text.pieces_of(args[0]))
-    result = callee(*args, **kwargs)
-    if (log := frame.trace.call_log) is not None:
-        if not frame.source.is_library or frame.trace.captures.step_of(callee) is not None:
-            log.note(callee, args, kwargs, result)
+        if callee in _READ_FIELDS or isinstance(owner, (list, tuple)):
+            frame.trace.captures.fields((owner, args))
+    is_users = not frame.source.is_library or frame.trace.captures.step_of(callee) is not None
+    log = frame.trace.call_log
+    result = log.call(callee, args, kwargs) if log and is_users else callee(*args, **kwargs)
     _warn_if_foreign(frame, node, callee)
     return frame.trace.unwrap(result)
 

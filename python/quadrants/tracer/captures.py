@@ -110,6 +110,15 @@ def _is_stable(base: Any, name: str) -> bool:
     return home.partition(".")[0] in _STABLE_MODULES and name != "cfg"
 
 
+def _comes_from_users_class(value: Any, name: str) -> bool:
+    """Whether an attribute of a plain value is no part of that value, as a property of an enum is not."""
+    kind = type(value)
+    owner = next((base for base in kind.__mro__ if name in vars(base)), object)
+    if owner.__module__.partition(".")[0] in (*_STABLE_MODULES, "builtins", "enum"):
+        return False
+    return name not in getattr(kind, "_fields", ()) and not isinstance(vars(owner)[name], types.FunctionType)
+
+
 class Captures:
     def __init__(self) -> None:
         self.steps: list[Step] = []
@@ -133,6 +142,12 @@ class Captures:
         """Return the step that fetches `value`, or None if the trace itself made it."""
         found = self._step_of.get(id(value))
         return None if found is None else found[0]
+
+    def step_to_read(self, base: Any, name: str) -> int | None:
+        """Like `step_of`. A plain value has no step, so it gets one here if this attribute can change."""
+        if id(base) not in self._step_of and is_plain(base) and _comes_from_users_class(base, name):
+            self._step_of[id(base)] = self.add(Step(repr(base), Source.CONSTANT, holder=base, is_global=True)), base
+        return self.step_of(base)
 
     def derive(self, parent: int, source: Source, key: Any = None, **fields: Any) -> Step:
         suffix = f".{key}" if source is Source.ATTRIBUTE else f"[{key!r}]" if source is Source.ITEM else ""
@@ -267,6 +282,19 @@ class Captures:
             if not parts and not _is_structural(value):
                 # Nothing shows what is in a new iterator or closure, so each call must trace again.
                 self._again(value, Test.IDENTICAL, expected=value)
+
+    def fields(self, value: Any) -> None:
+        """Guard what Python reads to compare or show `value`. `whole` stops at a dataclass known by identity."""
+        waiting, seen = [value], set()
+        while waiting:
+            if id(value := waiting.pop()) in seen:
+                continue
+            seen.add(id(value))
+            self.whole(value)
+            if isinstance(value, (list, tuple, dict)):
+                waiting += value.values() if isinstance(value, dict) else value
+            elif type(value) is types.SimpleNamespace or dataclasses.is_dataclass(type(value)):
+                waiting += [self.attribute(value, name) for name in _parts(value) if self.has_attribute(value, name)]
 
     def wholes(self) -> dict[int, Any]:
         """Return, by step, the values that were used as a whole."""

@@ -20,6 +20,7 @@ from quadrants.lang.structs import Struct
 from quadrants.storage.containers import Container
 from quadrants.tracer import errors, structs, text
 from quadrants.tracer.arrays import TracedArray
+from quadrants.tracer.captures import is_plain
 from quadrants.tracer.frame import NUMERIC, Frame, handles
 from quadrants.types.scalars import is_real_number
 
@@ -85,18 +86,26 @@ def truth(frame: Frame, node: ast.expr, value: Any) -> bool:
     return bool(value)
 
 
+def _guard_compared(left: Any, right: Any) -> None:
+    if not is_plain(left) and not is_plain(right):
+        state.require_trace().captures.fields((left, right))
+
+
 def binary(op: ast.AST, left: Any, right: Any) -> Any:
     if isinstance(op, (ast.Is, ast.IsNot)):
         return (left is right) == isinstance(op, ast.Is)
     if isinstance(op, (ast.In, ast.NotIn)):
         if expr.has_runtime_value((left, right)):
             raise QuadrantsSyntaxError("'in' needs operands that are known while compiling")
+        _guard_compared(left, right)
         return (left in right) == isinstance(op, ast.In)
     python, name = BINARY[type(op)]
     if isinstance(left, str) and name == "mod":
         return text.percent(left, right)
     if type(left) is Expr or (type(right) is Expr and isinstance(left, (*NUMERIC, list, tuple, np.ndarray))):
         return expr.apply(name, (left, right))
+    if isinstance(op, ast.cmpop):
+        _guard_compared(left, right)
     if name in ("eq", "ne"):
         in_static = state.require_trace().in_static
         for array, number in ((left, right), (right, left)):

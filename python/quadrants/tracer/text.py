@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from quadrants.lang import expr, structs
+from quadrants.lang import expr, state, structs
 from quadrants.lang.exception import QuadrantsSyntaxError
 from quadrants.lang.operand import Operand
 from quadrants.tracer.frame import Frame, handles
@@ -32,6 +32,28 @@ class Text:
         return Text(pieces_of(other) + self.pieces)
 
 
+def _guarded(value: Any) -> Any:
+    """Return a static value that Python is about to show."""
+    state.require_trace().captures.fields(value)
+    return value
+
+
+class _Followed:
+    """Follows a field such as `{0.mass}` through guarded reads. Calling it gives the value that it has reached."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+    def __call__(self) -> Any:
+        return object.__getattribute__(self, "value")
+
+    def __getattribute__(self, name: str) -> _Followed:
+        return _Followed(state.require_trace().captures.attribute(self(), name))
+
+    def __getitem__(self, key: Any) -> _Followed:
+        return _Followed(state.require_trace().captures.item(self(), key))
+
+
 def pieces_of(value: Any, spec: str = "") -> list[Any]:
     """Show `value` as `print` does inside a kernel."""
     if isinstance(value, Text):
@@ -47,13 +69,13 @@ def pieces_of(value: Any, spec: str = "") -> list[Any]:
     if isinstance(value, (list, tuple)):
         items = [piece for item in value for piece in [", ", *pieces_of(item, spec)]][1:]
         return ["[", *items, "]"]
-    return [format(value, spec)]
+    return [format(_guarded(value), spec)]
 
 
 def _hole(value: Any, spec: str) -> list[Any]:
     """Show `value` inside a format string, where Python formats what is static."""
     is_ours = isinstance(value, (Text, Operand, structs.Struct)) or expr.has_runtime_value(value)
-    return pieces_of(value, spec) if is_ours else [format(value, spec)]
+    return pieces_of(value, spec) if is_ours else [format(_guarded(value), spec)]
 
 
 def _joined(pieces: list[Any]) -> str | Text:
@@ -63,7 +85,7 @@ def _joined(pieces: list[Any]) -> str | Text:
 def percent(template: str, values: Any) -> str | Text:
     """`template % values`."""
     if not expr.has_runtime_value(values):
-        return template % values
+        return template % _guarded(values)
     remaining = list(values) if isinstance(values, tuple) else [values]
     pieces, end = [], 0
     for match in _PERCENT.finditer(template):
@@ -74,7 +96,7 @@ def percent(template: str, values: Any) -> str | Text:
         elif not remaining:
             raise QuadrantsSyntaxError("the format string has more conversions than there are values")
         elif not expr.has_runtime_value(value := remaining.pop(0)):
-            pieces.append(match[0] % (value,))
+            pieces.append(match[0] % (_guarded(value),))
         else:
             flags = "".join(new for old, new in zip("-+ #0", "<+ #0", strict=True) if old in match["flags"])
             pieces += pieces_of(value, flags + match["size"] + match["kind"].strip("sr"))
@@ -86,16 +108,17 @@ def percent(template: str, values: Any) -> str | Text:
 def str_format(template: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> str | Text:
     """`template.format(*args, **kwargs)`."""
     formatter, pieces, automatic = string.Formatter(), [], iter(range(len(args) + 1))
+    roots = list(map(_Followed, args)), {name: _Followed(value) for name, value in kwargs.items()}
     for literal, name, spec, conversion in formatter.parse(template):
         pieces.append(literal)
         if name is not None:
-            value = formatter.get_field(name or str(next(automatic)), args, kwargs)[0]
+            value = formatter.get_field(name or str(next(automatic)), *roots)[0]()
             pieces += _hole(_converted(value, conversion), spec or "")
     return _joined(pieces)
 
 
 def _converted(value: Any, conversion: str | None) -> Any:
-    return value if expr.has_runtime_value(value) else string.Formatter().convert_field(value, conversion)
+    return value if expr.has_runtime_value(value) else string.Formatter().convert_field(_guarded(value), conversion)
 
 
 @handles(ast.JoinedStr)
