@@ -298,7 +298,7 @@ def test_code_that_was_written_for_numpy():
         assert actual.dtype == expected.dtype and len(fused._plans) == 1
         np.testing.assert_allclose(actual, expected, rtol=1e-6)
     with pytest.raises(TypeError, match="np.matrix"):
-        affine(np.matrix(X), X)
+        affine(X.view(np.matrix), X)
 
 
 @on_cpu
