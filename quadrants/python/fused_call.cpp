@@ -165,7 +165,7 @@ void bind_fused_calls(py::module_& module) {
 
   module.def("guard_holds", [](py::handle guard) { return CaptureGuard(guard).holds(); });
   module.def("set_recording", [](bool value) { is_recording = value; });
-  static PyMethodDef method{"call_fused", reinterpret_cast<PyCFunction>(reinterpret_cast<void*>(call_fused)),
+  static PyMethodDef method{"call_fused", reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(call_fused)),
                             METH_FASTCALL | METH_KEYWORDS, nullptr};
   const auto function = py::reinterpret_steal<py::object>(PyCFunction_New(&method, nullptr));
   module.attr("call_fused") = py::reinterpret_steal<py::object>(PyInstanceMethod_New(function.ptr()));

@@ -28,9 +28,14 @@ std::optional<Library> load() {
   const char* chosen = std::getenv("QD_CUBLASLT");
   for (const char* name : chosen ? std::vector{chosen} : std::vector{"libcublasLt.so.13", "libcublasLt.so.12"}) {
     void* opened = *name == '\0' ? nullptr : dlopen(name, RTLD_NOW | RTLD_LOCAL);
+    if (!opened) continue;
     Library library;
-#define QD_BIND(name, parameters) &&(library.name = reinterpret_cast<decltype(library.name)>(dlsym(opened, #name)))
-    if (opened QD_CUBLASLT_FUNCTIONS(QD_BIND)) return library;
+    bool is_complete = true;
+#define QD_BIND(name, parameters)                                                \
+  library.name = reinterpret_cast<decltype(library.name)>(dlsym(opened, #name)); \
+  is_complete &= library.name != nullptr;
+    QD_CUBLASLT_FUNCTIONS(QD_BIND)
+    if (is_complete) return library;
   }
   return std::nullopt;
 }
