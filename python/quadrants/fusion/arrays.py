@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import enum
 import functools
-import operator
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
 from quadrants import _core, interop
 from quadrants.interop import dlpack, pytorch
 from quadrants.lang import state
-from quadrants.lang.exception import QuadrantsArgumentError, QuadrantsTypeError
+from quadrants.lang.exception import QuadrantsArgumentError, QuadrantsRuntimeError, QuadrantsTypeError
 from quadrants.storage.allocation import Element, Grid
 from quadrants.storage.containers import Container, Field
 from quadrants.storage.fields import declare
@@ -49,11 +48,19 @@ class Part(NamedTuple):
     library: _core.ArrayLibrary | None = None
 
 
-_storage_of = operator.methodcaller("_live_storage")
+def refuse_to_differentiate() -> NoReturn:
+    raise QuadrantsRuntimeError(
+        "qd.ops and fused functions cannot be differentiated by a Tape or FwdMode; use a kernel, or qd.ad.no_grad"
+    )
 
 
-def _storage_of_tensor(tensor: Tensor) -> _core.Storage:
-    return tensor._impl._live_storage()
+def _storage_of(value: Any) -> _core.Storage:
+    container = value._impl if isinstance(value, Tensor) else value
+    if (differentiator := state.thread.differentiator) is not None and differentiator.derivative_of(
+        container
+    ) is not None:
+        refuse_to_differentiate()
+    return container._live_storage()
 
 
 def is_array(value: Any) -> bool:
@@ -82,9 +89,8 @@ class Input(NamedTuple):
         if isinstance(value, np.matrix):
             raise QuadrantsTypeError(f"{name} is an np.matrix, whose operators differ from an array's; use np.asarray")
         if isinstance(value, (Container, Tensor)):
-            helper: Any = _storage_of_tensor if isinstance(value, Tensor) else _storage_of
-            storage = helper(value)
-            part = Part(Form.OWN, type(value), helper, value.dtype.code, len(storage.strides), storage.on_host)
+            storage = _storage_of(value)
+            part = Part(Form.OWN, type(value), _storage_of, value.dtype.code, len(storage.strides), storage.on_host)
             return Input(name, value, part, _device_name(_core.dlpack_device(storage)))
         library = interop.library_of(value)
         dtype, extents = external_type(name, value, library)

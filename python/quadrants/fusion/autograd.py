@@ -8,8 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from quadrants.fusion.arrays import refuse_to_differentiate
 from quadrants.fusion.calls import Call
 from quadrants.interop import pytorch
+from quadrants.lang import state
 from quadrants.lang.exception import QuadrantsArgumentError, QuadrantsRuntimeError
 
 Runner = Callable[[Call], Any]
@@ -48,6 +50,8 @@ def _function() -> Any:
 
 
 def apply(call: Call, run: Runner) -> Any:
+    if state.thread.differentiator is not None:
+        refuse_to_differentiate()
     inputs = call.recording.inputs
     for each in inputs:
         if not pytorch.is_tensor(each.value) and not isinstance(each.value, np.ndarray):

@@ -86,3 +86,14 @@ def test_an_input_that_changes_before_backward_is_refused():
             result.backward()
     with pytest.raises(ValueError, match="must be a tensor too"):
         ops.add(leaf(3), qd.ndarray(qd.f64, 3))
+
+
+@on_cpu
+def test_a_tape_refuses_what_it_would_miss():
+    x, loss = qd.field(qd.f32, 3, needs_grad=True), qd.field(qd.f32, (), needs_grad=True)
+    ops.exp(x)
+    for argument in (x, leaf(3)):
+        with pytest.raises(qd.QuadrantsRuntimeError, match="cannot be differentiated by a Tape"), qd.ad.Tape(loss):
+            ops.exp(argument)
+    with qd.ad.Tape(loss):
+        assert ops.exp(qd.field(qd.f32, 3)).to_numpy().tolist() == [1, 1, 1]
