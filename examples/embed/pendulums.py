@@ -1,4 +1,4 @@
-"""A thousand pendulums, written in Python. `run FILE` simulates them here, and `export FILE` writes a module for C++."""
+"""Pendulums, written in Python. `run FILE` simulates them here, and `export FILE` writes a module for C++."""
 
 import argparse
 
