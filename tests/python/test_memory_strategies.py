@@ -241,3 +241,32 @@ def test_indices_from_clamped_floats(low, high, fails):
     else:
         look_up(x, out)
         np.testing.assert_array_equal(out, 3 * np.nan_to_num(np.clip(x, low, high)).astype(int) + 1)
+
+
+@pytest.mark.parametrize("n", [61, 256])
+def test_regular_scatters_beside_an_owned_slice(n):
+    a, top = qd.Vector.field(2, qd.i32, (3, n)), qd.field(qd.i32, n)
+
+    @qd.kernel
+    def spread(t: int, rounds: int):
+        for i in range(n):
+            own = a[t + 1, i]
+            a[t + 1, i] = 0
+            if i > 0:
+                a[t, i - 1] += own
+            for j in range(rounds):
+                if (i + j) % 3 != 0:
+                    a[t, j] += own
+                    a[t, i] -= j
+                    qd.atomic_max(top[j], own.x)
+
+    values, rounds = integers(3, n, 2), 7
+    a.from_numpy(values)
+    spread(1, rounds)
+    taken, expected = np.add.outer(np.arange(n), np.arange(rounds)) % 3 != 0, values.copy()
+    expected[1, :-1] += values[2, 1:]
+    expected[1, :rounds] += taken.T @ values[2]
+    expected[1] -= (taken @ np.arange(rounds))[:, None]
+    expected[2] = 0
+    np.testing.assert_array_equal(a.to_numpy(), expected)
+    np.testing.assert_array_equal(top.to_numpy()[:rounds], (taken * values[2, :, :1]).max(0))

@@ -237,6 +237,12 @@ class ChunkFunction : public CpuFunction {
     for (const auto& each : plan.interior.ends) high = least(high, limit(each));
     low = aligned(low, count);
     const bool has_leading_edge = low != begin;
+    // Chunks are whole vectors, so rows that are too need no second copy of the body.
+    const bool is_whole = f_.trip_count(task_.loop, body_.params.size() - 1).value_or(1) % lanes_.count == 0;
+    if (is_whole && !has_leading_edge && high == end) {
+      run_full(begin, count);
+      return;
+    }
     // Each term of a reduction goes to the lane that its distance from the row's beginning gives.
     if (!accumulators_.empty() && has_leading_edge)
       low = ir.CreateSub(begin, ir.CreateAnd(ir.CreateSub(begin, low), -lanes_.count));

@@ -47,7 +47,8 @@ float LaneCost::of_arithmetic(ir::Value node) const {
 float LaneCost::of_access(ir::Value node, ir::Value previous) const {
   const Op op = f_[node].op;
   const float cycles = info(op).cycles;
-  const bool takes_turns = op == Op::Atomic || op == Op::CompareSwap || op == Op::Scatter;
+  const bool is_regular = std::ranges::none_of(f_.indices(node), [&](ir::Value i) { return shapes_[i].is_varying(); });
+  const bool takes_turns = op == Op::Atomic || op == Op::CompareSwap || (op == Op::Scatter && !is_regular);
   if (lanes_ == 1 || takes_turns) return op == Op::Load ? cycles / 2 : cycles;
   const ir::Array& array = f_.array_of(node);
   const auto indices = f_.indices(node);

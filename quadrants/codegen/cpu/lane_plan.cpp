@@ -40,6 +40,7 @@ int LanePlanner::natural_lanes(ir::Value loop, const ir::Cost& cost) const {
   bool accumulates = !f_.control(loop).results.empty();
   int64_t nodes_in_loops = 0;
   int64_t divisions = 0;
+  bool combines_lanes = false;
   f_.walk(f_.region(loop), [&](ir::Value value) {
     const Type type = f_.type_of(value);
     if (type != Type::Void && type != Type::U1 && shapes[value].kind == ir::LaneShape::Kind::Varying)
@@ -47,6 +48,8 @@ int LanePlanner::natural_lanes(ir::Value loop, const ir::Cost& cost) const {
     accumulates |= f_[value].op == Op::Reduce && cost.nodes <= kMaxScalarTailNodes;
     const Op op = f_[value].op;
     divisions += (op == Op::Div || op == Op::Sqrt || op == Op::Rsqrt) && shapes[value].is_varying();
+    combines_lanes |= op == Op::Scatter &&
+                      std::ranges::all_of(f_.indices(value), [&](ir::Value i) { return shapes[i].is_uniform(); });
     if (!is_loop(f_[value].op) || cost.nodes > kMaxScalarTailNodes) return;
     const ir::Cost inside = ir::cost_of(f_, f_.region(value));
     const bool is_chain = inside.pure && f_.carried_params(value).size() == 1;
@@ -63,6 +66,8 @@ int LanePlanner::natural_lanes(ir::Value loop, const ir::Cost& cost) const {
   const int64_t most_nodes = divisions >= 4 ? kMaxDoubledDividingNodes : kMaxDoubledNodes;
   if ((cost.has_loops || accumulates) && cost.nodes <= most_nodes) lanes *= 2;
   if (cost.has_loops && nodes_in_loops <= kMaxQuadrupledNodes && cost.nodes <= kMaxScalarTailNodes) lanes *= 2;
+  // Combining the lanes costs about the same for any number of them.
+  if (combines_lanes && cost.has_loops && cost.nodes <= kMaxDoubledNodes) lanes *= 2;
   lanes = std::min(lanes, kMaxLanes);
   const auto row = f_.trip_count(loop, f_.counters(loop).size() - 1);
   if (row && *row < lanes) lanes = *row <= 2 ? 1 : static_cast<int>(std::bit_ceil(static_cast<uint64_t>(*row)));

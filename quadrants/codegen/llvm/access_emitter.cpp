@@ -344,8 +344,27 @@ void AccessEmitter::emit_update(Run run, Value* mask) {
     emit_counter_update(node, ir_.CreatePtrAdd(at.base, at.offset), mask);
     return;
   }
+  const bool may_regroup = is_vector && f_[node].op == Op::Scatter && bits_of(type) >= 32;
+  if (may_regroup && at.is_uniform() && (kernel_.fast_math || is_integer(type))) {
+    // The lanes combine their terms first.
+    Value* identities = lanes_.splat(lanes_.constant(identity_of(f_[node].combine, type)));
+    LlvmValues totals = stored_vectors(run);
+    for (Value*& total : totals)
+      total = math_.across_lanes(f_[node].combine, type, lanes_.blend(mask, total, identities));
+    const auto apply = [&](bool plainly) {
+      for (int64_t i = 0; i < std::ssize(run); ++i) {
+        Value* address = lanes_.advance(ir_.CreatePtrAdd(at.base, at.offset), i * size_of(type));
+        plainly ? update_plainly(node, address, totals[i]) : update_atomically(node, address, totals[i], nullptr);
+      }
+    };
+    lanes_.when(target_.is_exclusive(Op::Scatter), [&] { apply(true); }, [&] { apply(false); }, Lanes::Odds::Likely);
+    return;
+  }
   const LaneMemory memory(lanes_, at, lanes_.memory_type(type), std::ssize(run), mask);
-  if (is_vector) values_.note(Remark::Kind::Scatter, node, "lanes may update the same element, so they take turns");
+  const auto* step = llvm::dyn_cast<llvm::ConstantInt>(at.step);
+  const bool adjacent = may_regroup && !at.varying && step && step->getSExtValue() == std::ssize(run) * size_of(type);
+  if (is_vector && !adjacent)
+    values_.note(Remark::Kind::Scatter, node, "lanes may update the same element, so they take turns");
   llvm::Type* result_type = is_vector ? lanes_.vector_of(lanes_.memory_type(type)) : lanes_.memory_type(type);
   Value* results = wanted ? lanes_.stack_slot(result_type) : nullptr;
   if (wanted) lanes_.store(llvm::Constant::getNullValue(result_type), results);
@@ -355,7 +374,12 @@ void AccessEmitter::emit_update(Run run, Value* mask) {
       Value* old = plainly ? update_plainly(node, address, row) : update_atomically(node, address, row, lane);
       if (wanted) lanes_.store(old, is_vector ? ir_.CreateGEP(old->getType(), results, lane) : results);
     };
-    if (is_vector) {
+    if (adjacent && plainly) {
+      LlvmValues updated = memory.load();
+      const LlvmValues terms = stored_vectors(run);
+      for (size_t i = 0; i < run.size(); ++i) updated[i] = combine_in_memory_form(node, updated[i], terms[i]);
+      memory.store(updated);
+    } else if (is_vector) {
       memory.for_each_row(stored_vectors(run), plainly ? 4 : 1, plainly, update);
     } else {
       update(nullptr, ir_.CreatePtrAdd(at.base, at.offset), to_memory(values_.held(f_.stored_value(node)), type));

@@ -33,12 +33,47 @@ class UsageAnalysis {
         if (is_reduction(access, accesses)) result_.reductions.insert(access);
       }
       std::erase_if(accesses, [&](Value access) { return result_.reductions.contains(access); });
-      result_.by_class[alias_class] = classify(accesses);
+      result_.by_class[alias_class] = classify_by_slice(accesses);
     }
     return std::move(result_);
   }
 
  private:
+  // Accesses at different offsets from one invariant index, as in x[t, j] and x[t + 1, i], never meet.
+  std::map<int64_t, Values> slices_of(const Values& accesses) const {
+    std::map<int64_t, Values> slices;
+    const Array& array = f_.array_of(accesses.front());
+    for (size_t axis = 0; !array.shifted_alias && axis + array.element_rank < array.rank() && slices.size() < 2;
+         ++axis) {
+      const auto place = [&](Value access) { return displacement_of(f_, f_.indices(access)[axis]); };
+      const Value base = place(accesses.front()).base;
+      slices.clear();
+      if (base == kNoValue || !f_.is_invariant(base, loop_)) continue;
+      if (!std::ranges::all_of(accesses, [&](Value access) { return place(access).base == base; })) continue;
+      for (const Value access : accesses) slices[place(access).offset].push_back(access);
+    }
+    return slices;
+  }
+
+  Usage classify_by_slice(const Values& accesses) {
+    const Usage whole = classify(accesses);
+    const auto slices = whole == Usage::Contended ? slices_of(accesses) : std::map<int64_t, Values>{};
+    if (slices.size() < 2) return whole;
+    Usage rest = Usage::ReadOnly;
+    Values scatters;
+    for (const auto& [offset, slice] : slices) {
+      const Usage usage = classify(slice);
+      if (usage == Usage::Scattered) scatters.insert(scatters.end(), slice.begin(), slice.end());
+      if (usage != Usage::Scattered) rest = std::max(rest, usage);
+    }
+    const auto is_alike = [&](Value v) {
+      return only_combines(v, f_[scatters[0]].combine) && f_[v].imm == f_[scatters[0]].imm;
+    };
+    if (rest > Usage::Owned || !std::ranges::all_of(scatters, is_alike)) return whole;
+    result_.scatters.insert(scatters.begin(), scatters.end());
+    return rest == Usage::ReadOnly ? Usage::Scattered : rest;
+  }
+
   Usage classify(const Values& accesses) {
     if (accesses.empty()) return Usage::Reduced;
     const auto all = [&](auto&& holds) { return std::ranges::all_of(accesses, holds); };

@@ -20,6 +20,7 @@ enum class Usage : uint8_t {
 struct MemoryUsage {
   std::map<ArrayId, Usage> by_class;  // leaving the reductions aside, unless there is nothing else
   std::set<Value> reductions;         // updates of a fixed location that nothing else in the loop can touch
+  std::set<Value> scatters;           // updates of a slice, such as x[t], that is Scattered whatever its class is
   Values conflicts;                   // plain loads of what a neighbouring iteration, or every one, stores
 };
 

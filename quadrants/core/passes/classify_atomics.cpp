@@ -18,6 +18,7 @@ class AtomicClassifier : public Rewriter {
   // Local arrays, and all memory in a serial task, have one user.
   Usage usage_of(Value access) const {
     if (usage_.reductions.contains(access)) return Usage::Reduced;
+    if (usage_.scatters.contains(access)) return Usage::Scattered;
     const auto found = usage_.by_class.find(old.array_of(access).alias_class);
     return found == usage_.by_class.end() ? Usage::Owned : found->second;
   }

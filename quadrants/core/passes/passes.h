@@ -50,6 +50,10 @@ void hoist_invariants(Function& function);
 // iterations evidently depend on each other. Needs tasks.
 void classify_atomics(Function& function);
 
+// Combines in a variable what a For scatters to the same element in every round, and scatters that once. Like any
+// reordered reduction, this needs fast math.
+void sum_scatters(Function& function);
+
 // Replaces a load by the value last loaded from, or stored to, the same element.
 void forward_loads(Function& function);
 

@@ -31,6 +31,7 @@ constexpr std::array kPasses{
     PASS(split_tasks),
     PASS(hoist_invariants),
     PASS(classify_atomics),
+    Pass{"sum_scatters", sum_scatters, &PipelineOptions::fast_math},
     PASS(forward_loads),
     PASS(cache_loop_elements),
     Pass{"widen_sums", widen_sums, &PipelineOptions::fast_math},
