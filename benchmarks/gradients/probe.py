@@ -20,7 +20,7 @@ def best(run):
 
 def main(path, name, *sizes):
     # Upstream needs this option for a run-time inner loop, and is faster without it.
-    needs_stack = name == "nbody" and not hasattr(qd.ad, "torch_function")
+    needs_stack = name == "nbody" and not hasattr(qd, "bf16")
     qd.init(arch=qd.cpu, offline_cache=False, **({"ad_stack_experimental_enabled": True} if needs_stack else {}))
     launches, compared, seed = getattr(problems, name)(*map(int, sizes))
 

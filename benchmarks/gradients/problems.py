@@ -105,16 +105,16 @@ def nbody():
     loss = qd.field(qd.f32, (), needs_grad=True)
 
     @qd.kernel
-    def measure(n: qd.i32):
+    def measure():
         for i in x:
             potential = 0.0
-            for j in range(n):
+            for j in range(count):
                 potential += mass[j] / qd.sqrt((x[i] - x[j]).norm_sqr() + 0.01)
             loss[None] += (potential - 1) ** 2
 
     x.from_numpy(rng.random((count, 3)).astype(np.float32))
     mass.fill(1 / count)
-    return [(measure, (count,))], x, lambda: loss.grad.fill(1)
+    return [(measure, ())], x, lambda: loss.grad.fill(1)
 
 
 def recurrence(rounds):

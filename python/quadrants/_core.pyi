@@ -439,6 +439,7 @@ class ArrayUse:
     needed: bool
     read_first: bool
     written: bool
+    elementwise: bool
     moves_on: bool
 
 def forward_of(kernel: Kernel, runtime: Runtime, options: DerivativeOptions, fast_math: bool, /) -> Kernel: ...

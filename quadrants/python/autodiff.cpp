@@ -43,6 +43,7 @@ void bind_autodiff(py::module_& module) {
       .def_readonly("needed", &ad::ArrayUse::needed)
       .def_readonly("read_first", &ad::ArrayUse::read_first)
       .def_readonly("written", &ad::ArrayUse::written)
+      .def_readonly("elementwise", &ad::ArrayUse::elementwise)
       .def_readonly("moves_on", &ad::ArrayUse::moves_on);
   module.def("forward_of", derive<ad::forward>)
       .def("reverse_of", derive<ad::reverse>)

@@ -15,11 +15,9 @@ from quadrants.lang import state
 from quadrants.lang.exception import QuadrantsRuntimeError
 from quadrants.storage.containers import Ndarray
 from quadrants.storage.fields import whole_of
-from quadrants.tracer.captures import Captures, Step
+from quadrants.tracer.captures import PASSING, Captures, Step
 from quadrants.tracer.entry import Specialization
 from quadrants.types.scalars import i32, u32
-
-_PASSING = (Test.SCALARS, Test.NUMPY_ARRAY, Test.OWN_ARRAY, Test.FOREIGN_ARRAY)
 
 
 class _Unguarded(_core.Launcher):
@@ -47,7 +45,7 @@ class Recorded(Specialization):
 
     def __init__(self, trace: DerivativeTrace, returned: Any, program: state.Program, strict: bool) -> None:
         options, steps = trace.options("grad"), trace.captures.steps
-        self._passing = [number for number, step in enumerate(steps) if step.test in _PASSING]
+        self._passing = [number for number, step in enumerate(steps) if step.test in PASSING]
         sums = Step(
             "checksums", Source.ARGUMENT, test=Test.OWN_ARRAY, number=len(trace.fixed_storage), type=u32.code, rank=1
         )
@@ -73,7 +71,7 @@ class Recorded(Specialization):
 
         wanted = set(self._passing)
         for number in reversed(range(len(steps))):
-            if number in wanted and steps[number].source in (Source.ATTRIBUTE, Source.ITEM, Source.AGAIN):
+            if number in wanted and steps[number].is_derived:
                 wanted.add(steps[number].parent)
         self._wanted = sorted(wanted)
         # A field would outlive its owner if it were held here. An ndarray's step fetches its storage.
@@ -85,19 +83,7 @@ class Recorded(Specialization):
         found: dict[int, Any] = {}
         for number in self._wanted:
             step = self.steps[number]
-            match step.source:
-                case Source.ARGUMENT:
-                    found[number] = arguments[step.parent]
-                case Source.ATTRIBUTE:
-                    found[number] = getattr(found[step.parent], step.key)
-                case Source.ITEM:
-                    found[number] = found[step.parent][step.key]
-                case Source.AGAIN:
-                    found[number] = found[step.parent]
-                case Source.GLOBAL:
-                    found[number] = step.holder[step.key]
-                case _:
-                    found[number] = step.holder.cell_contents if step.source is Source.CELL else step.holder
+            found[number] = step.fetch(found.get(step.parent), arguments)
         return found
 
     def passed(self, found: dict[int, Any]) -> list[Any]:

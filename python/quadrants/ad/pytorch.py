@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import types
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -11,6 +10,7 @@ from quadrants.ad.interception import differentiating
 from quadrants.ad.recorder import Recorder
 from quadrants.interop import pytorch
 from quadrants.lang.kernel import Kernel
+from quadrants.lang.listing import unbound
 
 
 class _Call(Recorder):
@@ -79,11 +79,7 @@ def torch_function(kernel: Any, outputs: Sequence[str | int]) -> Callable[..., A
     `outputs` gives the names or positions of the parameters that the kernel writes. The kernel works on copies of those
     tensors, and the function returns the copies: one tensor, or a tuple of several.
     """
-    bound = ()
-    if isinstance(kernel, types.MethodType):
-        kernel, bound = kernel.__func__, (kernel.__self__,)  # type: ignore[assignment]
-    if type(kernel) is not Kernel:
-        raise TypeError(f"torch_function needs a @qd.kernel, not {kernel!r}")
+    kernel, bound = unbound(kernel, "torch_function")
     source = kernel._source
     names = source.names[len(bound) :]
     positions = []

@@ -8,6 +8,7 @@ enough to guess when that is worthwhile.
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Callable
 from typing import Any
 
@@ -23,6 +24,19 @@ from quadrants.storage.fields import whole_of
 from quadrants.types.scalars import u32
 
 _SUMS_AT_ONCE = 1024
+
+
+def _refuse_recurrences(kernel: Kernel, arrays: list[tuple[Any, Any]]) -> None:
+    """The reverse of a parallel loop is made for arrays that are distinct, or that meet only element for element."""
+    if len({identity_of(array) for array, _ in arrays}) == len(arrays):
+        return
+    for (first, one), (second, other) in itertools.combinations(arrays, 2):
+        is_shared = identity_of(first) == identity_of(second) and (one.written or other.written)
+        if is_shared and not (one.elementwise and other.elementwise):
+            raise QuadrantsRuntimeError(
+                f"{kernel._source.heading()}an array that a parallel loop writes is passed twice, so the kernel cannot"
+                " be reversed; write to another array"
+            )
 
 
 class Recorder(Differentiator):
@@ -55,6 +69,7 @@ class Recorder(Differentiator):
         )
         found = recorded.fetch(arguments)
         arrays = list(recorded.arrays(found))
+        _refuse_recurrences(kernel, arrays)
         before, after = [], []
         # An array may be passed twice, to be read as one parameter and written as another.
         read_first = {identity_of(a) for a, use in arrays if use.read_first or (use.needed and not use.written)}

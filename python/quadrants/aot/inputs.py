@@ -10,12 +10,11 @@ import numpy as np
 
 from quadrants import _core
 from quadrants._core import Source, Test
-from quadrants.aot.terms import PASSING
 from quadrants.lang.exception import QuadrantsCompilationError
 from quadrants.lang.structs import Struct
 from quadrants.storage.buffer_view import BufferView
 from quadrants.tracer import source
-from quadrants.tracer.captures import Step
+from quadrants.tracer.captures import PASSING, Step
 from quadrants.types.annotations import Template, without_none
 from quadrants.types.scalars import BY_CODE
 
@@ -37,28 +36,10 @@ class Captured(NamedTuple):
     storage: _core.Storage
 
 
-def _fetch(step: Step, parent: Any, arguments: Sequence[Any]) -> Any:
-    match step.source:
-        case Source.ARGUMENT:
-            return arguments[step.parent]
-        case Source.GLOBAL:
-            return step.holder[step.key]
-        case Source.CELL:
-            return step.holder.cell_contents
-        case Source.CONSTANT:
-            return step.holder
-        case Source.ATTRIBUTE:
-            return getattr(parent, step.key)
-        case Source.ITEM:
-            return parent[step.key]
-    return parent
-
-
 def _chain(steps: Sequence[Step], last: Step, arguments: Sequence[Any]) -> list[tuple[Step, Any]]:
     """Return the steps that lead to `last`, and what each fetches."""
-    is_derived = last.source in (Source.ATTRIBUTE, Source.ITEM, Source.AGAIN)
-    chain = _chain(steps, steps[last.parent], arguments) if is_derived else []
-    return [*chain, (last, _fetch(last, chain[-1][1] if chain else None, arguments))]
+    chain = _chain(steps, steps[last.parent], arguments) if last.is_derived else []
+    return [*chain, (last, last.fetch(chain[-1][1] if chain else None, arguments))]
 
 
 def _position_in(whole: Any, member: str) -> int:

@@ -17,7 +17,7 @@ from quadrants.lang.exception import QuadrantsRuntimeError, QuadrantsRuntimeType
 from quadrants.storage.allocation import Element, Grid
 from quadrants.storage.containers import FREED, Field
 from quadrants.storage.fields import declare
-from quadrants.tracer.captures import Step
+from quadrants.tracer.captures import PASSING, Step
 from quadrants.tracer.entry import Specialization
 from quadrants.tracer.parameters import add_parameter
 from quadrants.tracer.trace import Trace
@@ -64,7 +64,7 @@ class LoadedKernel(_core.Launcher):
         annotation = terms.value_type(parameter.type, parameter.shape)
         annotation = NDArray(annotation, parameter.rank) if parameter.is_array else annotation
         add_parameter(trace, step, label, annotation, value)
-        if trace.captures.steps[-1].test not in terms.PASSING:
+        if trace.captures.steps[-1].test not in PASSING:
             raise QuadrantsRuntimeError(f"{label} is given an array that {FREED}")
         return trace.captures.steps[-1]
 

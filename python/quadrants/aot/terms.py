@@ -12,7 +12,6 @@ from quadrants.types.scalars import BY_CODE, resolve
 from quadrants.types.structs import StructType
 
 # The steps that pass something to a kernel.
-PASSING = (_core.Test.SCALARS, _core.Test.NUMPY_ARRAY, _core.Test.OWN_ARRAY, _core.Test.FOREIGN_ARRAY)
 
 
 # These two are numbered as in quadrants/core/artifact/module.h.

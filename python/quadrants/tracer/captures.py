@@ -26,6 +26,8 @@ from quadrants.types.matrices import MatrixType
 
 # A launch keeps a word on the stack for each step.
 MAX_STEPS = 250_000
+# The tests of steps that hand their value to the kernel.
+PASSING = (Test.SCALARS, Test.NUMPY_ARRAY, Test.OWN_ARRAY, Test.FOREIGN_ARRAY)
 
 _PLAIN = (int, float, complex, np.generic, str, bytes, range, type(None), enum.Enum)
 # What is in these is passed at each launch.
@@ -56,6 +58,27 @@ class Step:
     shape: tuple[int, ...] = ()
     is_argument: bool = False  # part of an argument's value, so that a change is no surprise
     is_global: bool = False  # reached without any argument
+
+    @property
+    def is_derived(self) -> bool:
+        return self.source in (Source.ATTRIBUTE, Source.ITEM, Source.AGAIN)
+
+    def fetch(self, parent: Any, arguments: collections.abc.Sequence[Any]) -> Any:
+        """Do in Python what the native plan does."""
+        match self.source:
+            case Source.ARGUMENT:
+                return arguments[self.parent]
+            case Source.GLOBAL:
+                return self.holder[self.key]
+            case Source.CELL:
+                return self.holder.cell_contents
+            case Source.CONSTANT:
+                return self.holder
+            case Source.ATTRIBUTE:
+                return getattr(parent, self.key)
+            case Source.ITEM:
+                return parent[self.key]
+        return parent
 
 
 def is_plain(value: Any) -> bool:

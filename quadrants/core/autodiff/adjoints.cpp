@@ -175,6 +175,11 @@ class Reversal : public Rewriter {
     const Term g = total(value);
     const Values operands = mapped(old.operands(value));
     const Application node{old[value].op, operands, mapped(value)};
+    if (node.op == Op::Mul && old.operand(value, 0) == old.operand(value, 1) && g.value != kNoValue) {
+      // The squares in a norm then share all but one product.
+      const Value twice = b.binary(Op::Add, g.value, g.value);
+      return accumulate(old.operand(value, 0), {times_derivative(b, node, 0, twice, g.masked), g.masked});
+    }
     const bool masks = g.masked || node.op == Op::Select || (node.op >= Op::Min && node.op <= Op::Maximum);
     for (size_t i = 0; i < operands.size() && g.value != kNoValue; ++i) {
       if (!activity_.is_active(old.operand(value, i)) || !has_derivative(node.op, i)) continue;

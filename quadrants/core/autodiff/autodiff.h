@@ -33,6 +33,7 @@ struct ArrayUse {
   bool needed = false;      // the reverse pass reads it
   bool read_first = false;  // as it was before the kernel wrote it
   bool written = false;
+  bool elementwise = true;  // each iteration of a parallel loop touches only the element at its own index
   bool moves_on = true;  // arguments choose what is written, as in x[step + 1, i], so that nothing is likely to be lost
 };
 

@@ -197,6 +197,16 @@ void guard_against_overwrites(Function& function, const Options& options) { Over
 std::map<ArrayId, ArrayUse> array_uses(const Function& f, const Activity& activity, const Activity::Set& needed) {
   const Accesses accesses(f, needed);
   std::map<ArrayId, ArrayUse> uses;
+  const auto stage_of = [&](Value value) {
+    while (activity.parent(value) != kNoValue) value = activity.parent(value);
+    return value;
+  };
+  f.walk(f.body, [&](Value value) {
+    if (!is_access(f[value].op) || is_temporary(f.array_of(value))) return;
+    const Value stage = stage_of(value);
+    const auto counters = f[stage].op == Op::Parallel ? f.counters(stage) : std::span<const Value>{};
+    uses[f[value].imm].elementwise &= std::ranges::mismatch(counters, f.indices(value)).in1 == counters.end();
+  });
   for (const auto& [array, writes] : accesses.writes) {
     uses[array].written = true;
     uses[array].moves_on = std::ranges::all_of(writes, [&](Value write) {
@@ -208,11 +218,9 @@ std::map<ArrayId, ArrayUse> array_uses(const Function& f, const Activity& activi
     ArrayUse& use = uses[f[load].imm];
     use.needed = true;
     if (!use.written) continue;
-    Value stage = load;
-    while (activity.parent(stage) != kNoValue) stage = activity.parent(stage);
     const bool in_place = std::ranges::any_of(accesses.writes_near(f[load].imm, load),
                                               [&](Value write) { return hits_evidently(f, load, write); });
-    use.read_first |= in_place || (!use.moves_on && stage < accesses.writes.at(f[load].imm).front());
+    use.read_first |= in_place || (!use.moves_on && stage_of(load) < accesses.writes.at(f[load].imm).front());
   }
   return uses;
 }

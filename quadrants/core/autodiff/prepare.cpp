@@ -80,7 +80,7 @@ class Ordering : public Rewriter {
           usage.reductions.contains(value) ? Usage::Reduced : usage.by_class.at(old.array_of(value).alias_class);
       const bool needs_order =
           is_ordered(value) || (mode_ == Mode::Reverse && options_.in_order && use == Usage::Contended);
-      if (!needs_order || use == Usage::Owned) return;
+      if (!needs_order || (use == Usage::Owned && !usage.scatters.contains(value))) return;
       serial = true;
       if (first_block_operation(old, old.region(loop)) == kNoValue) return;
       refuse(b.function(), old[value], CompileError::Kind::Other,

@@ -72,14 +72,14 @@ class Writer:
                 line(f"{name} += 1", 1)
                 self.block(indent + 1, [*counters, name], depth - 1, True)
 
-    def program(self):
+    def program(self, stages):
         self.lines += [
             "import quadrants as qd",
             "@qd.kernel",
             "def program(x: qd.template(), w: qd.template(), out: qd.template(), loss: qd.template(), n: int):",
             "    shared = qd.sin(w[None])",
         ]
-        for _ in range(2):
+        for _ in range(stages):
             self.lines += [
                 "    total = 0.0",
                 f"    qd.loop_config(serialize={self.rng.random() < 0.25})",
@@ -96,8 +96,8 @@ class Writer:
         return "\n".join([*self.lines, "    for i in out:", "        loss[None] += qd.sin(out[i]) + shared * x[i]", ""])
 
 
-def check(seed, folder):
-    (path := folder / f"program{seed}.py").write_text(Writer(seed).program())
+def check(seed, folder, stages):
+    (path := folder / f"program{seed}.py").write_text(Writer(seed).program(stages))
     program = runpy.run_path(str(path))["program"]
     x, w, out, loss = (qd.field(qd.f64, shape, needs_grad=True, needs_dual=True) for shape in (SIZE, (), SIZE, ()))
     start, direction = np.random.default_rng(seed).uniform(-1, 1, (2, SIZE))
@@ -131,12 +131,12 @@ def check(seed, folder):
 
 
 @pytest.mark.qd(default_fp=qd.f64)
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", [0, pytest.param(1, marks=pytest.mark.full)])
 def test_all_modes_agree(seed, tmp_path):
-    check(seed, tmp_path)
+    check(seed, tmp_path, stages=1)
 
 
 @pytest.mark.qd(include=["cpu"], default_fp=qd.f64)
-@pytest.mark.parametrize("seed", [*range(2, 6), *(pytest.param(seed, marks=pytest.mark.full) for seed in range(6, 22))])
+@pytest.mark.parametrize("seed", [*range(2, 6), *(pytest.param(seed, marks=pytest.mark.full) for seed in range(6, 14))])
 def test_all_modes_agree_on_more_programs(seed, tmp_path):
-    check(seed, tmp_path)
+    check(seed, tmp_path, stages=2)

@@ -463,3 +463,20 @@ def test_gradient_kernels_get_lanes():
             y[i] = value
 
     assert [loop.lanes > 1 for loop in iterate.grad.explain(5).loops if loop.depth == 0] == [True]
+
+
+@everywhere
+def test_a_gradient_kernel_can_be_exported(tmp_path):
+    @qd.kernel
+    def power(x: Array, y: Array, n: int):
+        for i in x:
+            value = 1.0
+            for _ in range(n):
+                value *= x[i]
+            y[i] = value
+
+    x, y = ndarray([1, 1.001]), ndarray([0, 0])
+    qd.aot.export(tmp_path / "power.qdm", {"reverse": (power.grad, (x, y, 1))}, qd.cfg.arch)
+    y.grad.fill(1)
+    qd.aot.load(tmp_path / "power.qdm")["reverse"](x, y, 3000)
+    np.testing.assert_allclose(x.grad.to_numpy(), [3000, 3000 * 1.001**2999])

@@ -118,6 +118,24 @@ def test_a_recurrence_in_one_element_is_refused():
 
 
 @on_cpu
+def test_one_array_as_two_arguments():
+    x, loss = qd.ndarray(float, 3, needs_grad=True), field(0)
+
+    @qd.kernel
+    def cube(a: Array, b: Array, shift: qd.template()):
+        for i in range(shift, 3):
+            b[i] = a[i - shift] ** 3
+
+    x.fill(2)
+    with qd.ad.Tape(loss):
+        cube(x, x, 0)
+        add_squares(x, loss)
+    assert x.grad.to_numpy().tolist() == [6 * 2**5] * 3
+    with pytest.raises(RuntimeError, match="passed twice"), qd.ad.Tape(loss):
+        cube(x, x, 1)
+
+
+@on_cpu
 def test_a_launch_is_reversed_with_the_values_that_it_had():
     loss, shift, gain = field(0), qd.Vector([1.0, 0.0]), 1.0
     first, second = field([0]), field([0])
