@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from quadrants import _core
@@ -19,7 +19,7 @@ class DerivedKernel(Kernel):
         super().__init__(primal._source.function)
         self._source = primal._source
 
-    def _derived(self, kind: type[Kernel]) -> Any:
+    def _derived(self, kind: Callable[[Kernel], Kernel]) -> Any:
         raise NotImplementedError("a gradient kernel cannot be differentiated again")
 
     def _run_trace(self, arguments: Sequence[Any], program: state.Program) -> tuple[DerivativeTrace, Any]:

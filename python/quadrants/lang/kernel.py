@@ -146,8 +146,8 @@ class Kernel(_core.Launcher):
 class BoundKernel(functools.partial[Any]):
     """A kernel as an attribute of an instance. It passes for a bound method, and also binds `grad` and `explain`."""
 
-    __class__ = property(lambda self: types.MethodType)  # type: ignore[assignment]
-    __doc__ = property(lambda self: self.func.__doc__)  # type: ignore[assignment]
+    __class__ = property(lambda self: types.MethodType)
+    __doc__ = property(lambda self: self.func.__doc__)
     __func__ = property(lambda self: self.func)
     __self__ = property(lambda self: self.args[0])
     grad = property(lambda self: BoundKernel(self.func.grad, *self.args))
