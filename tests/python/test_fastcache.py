@@ -110,6 +110,8 @@ TRACED = {
     "iteration": ("sum([k for k in a])", SOLVER.format("def __iter__(self):\n        return iter([?])")),
     "int subclass": ("K", "class I(int): pass\nK = I(?)"),
     "enum's property": ("M.p", "class E(enum.Enum):\n    A = 0\n    p = property(lambda self: ?)\nM = E.A"),
+    "enum's field": ("int('{0.p}'.format(E.A))", "class E(enum.Enum):\n    A = 0\n    p = property(lambda self: ?)"),
+    "__getattr__": ("P.k", "class T(collections.namedtuple('T', 'a')):\n    __getattr__ = lambda *_: ?\nP = T(1)"),
     "named tuple's class": ("P._k", "class T(collections.namedtuple('T', 'a')):\n    _k = ?\nP = T(1)"),
     "class from text": ("(3 if qd.static(a) else 2)", "exec('class A:\\n def __bool__(a): return ? == 3')\na = A()"),
     "class item": ("A[int]", "class A:\n    def __class_getitem__(cls, key):\n        return ?"),

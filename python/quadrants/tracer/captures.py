@@ -136,10 +136,10 @@ def _is_stable(base: Any, name: str) -> bool:
 def _comes_from_users_class(value: Any, name: str) -> bool:
     """Whether an attribute of a plain value is no part of that value, as a property of an enum is not."""
     kind = type(value)
-    owner = next((base for base in kind.__mro__ if name in vars(base)), object)
+    owner = next((base for base in kind.__mro__ if name in vars(base) or "__getattr__" in vars(base)), object)
     if owner.__module__.partition(".")[0] in (*_STABLE_MODULES, "builtins", "enum"):
         return False
-    return name not in getattr(kind, "_fields", ()) and not isinstance(vars(owner)[name], types.FunctionType)
+    return name not in getattr(kind, "_fields", ()) and not isinstance(vars(owner).get(name), types.FunctionType)
 
 
 class Captures:
@@ -246,10 +246,11 @@ class Captures:
 
     def attribute(self, base: Any, name: str) -> Any:
         """Guard an attribute, or its absence, and return its value."""
+        parent = self.step_to_read(base, name)
         try:
             return getattr(base, name) if _is_stable(base, name) else self._read(base, Source.ATTRIBUTE, name)
         except AttributeError:
-            if (parent := self.step_of(base)) is not None:
+            if parent is not None:
                 self.add(self.derive(parent, Source.ATTRIBUTE, name, test=Test.ABSENT))
             raise
 
