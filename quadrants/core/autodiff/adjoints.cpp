@@ -35,7 +35,7 @@ class Reversal : public Rewriter {
         gradients_(options.derivatives),
         adjoints_(old.nodes.size()) {}
 
-  void run() {
+  void replace_function() {
     needed_ = activity_.needed(kNoValue, first_.effects);
     for (ArrayId id = 0; id < old.arrays.size(); ++id) {
       if (old.arrays[id].space == Space::Frame) declare_gradient(id);
@@ -386,7 +386,7 @@ Value first_unrepeatable(const Function& f, const Activity::Set& set) {
 
 void make_adjoint(Function& function, const Options& options, const FirstSweep& first) {
   const size_t traced_arrays = function.arrays.size();
-  Reversal(function, options, first).run();
+  Reversal(function, options, first).replace_function();
   function.name += "_grad";
   function.results.clear();
   function.warnings.clear();
