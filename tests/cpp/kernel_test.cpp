@@ -285,7 +285,8 @@ TEST_P(Assembly, EveryOpOfEveryTypeIsPackedAndLoads) {
 std::vector<std::string> first_arguments(const std::string& assembly) {
   std::vector<std::string> found;
   std::string written;
-  std::map<std::string, bool> holds_sleef;  // a call in a loop goes through a register
+  std::map<std::string, bool> holds_sleef;     // a call in a loop goes through a register
+  std::map<std::string, std::string> at_jump;  // a rare call lies out of line, far from what sets its argument
   std::istringstream lines(assembly);
   for (std::string line; std::getline(lines, line);) {
     // The destination comes last, before any mask or comment.
@@ -295,6 +296,10 @@ std::vector<std::string> first_arguments(const std::string& assembly) {
     const bool names_sleef = line.find("Sleef_") != line.npos;
     if (line.starts_with("\tcall")) {
       if (names_sleef || holds_sleef[last]) found.push_back(written);
+    } else if (line.starts_with("\tj")) {
+      at_jump.try_emplace(last + ":", written);
+    } else if (at_jump.contains(line)) {
+      written = at_jump[line];
     } else if (line.find("@GOTPCREL") != line.npos) {
       holds_sleef[last] = names_sleef;
     } else if (last.ends_with("mm0")) {
