@@ -237,6 +237,23 @@ def test_a_method_keeps_its_objects_state(exported):
     assert x.to_numpy().tolist() == [-3, 0, -3, -3, 0, 0]
 
 
+@on_cpu
+def test_a_captured_tensor_is_named_as_in_the_kernel(exported):
+    @qd.data_oriented
+    class Table:
+        def __init__(self):
+            self.x = qd.tensor(qd.f32, (2, 3), backend=qd.Backend.NDARRAY, layout=(1, 0))
+
+        @qd.kernel
+        def fill(self):
+            for i, j in qd.ndrange(2, 3):
+                self.x[i, j] = 3 * i + j
+
+    module = exported(Table().fill, ())
+    module["k"]()
+    np.testing.assert_array_equal(module.fields["self.x"].to_numpy(), floats(2, 3))
+
+
 def test_structured_parameters_and_results(qd_arch, exported):
     Pair = qd.types.struct(count=qd.i64, at=qd.math.vec2)
 
@@ -277,6 +294,78 @@ def test_tensors_and_their_gradients_can_be_passed(exported):
         kernel(tensor)
         kernel(own)
     assert tensor.tolist() == [0.5] * 3 and own.to_numpy().tolist() == [-4] * 3
+
+
+def test_gradient_kernels_can_be_exported(qd_arch, exported):
+    Tracked = qd.types.ndarray(qd.f32, 1, needs_grad=True)
+
+    @qd.kernel
+    def cube(a: qd.f32, x: Tracked, y: Tracked):
+        for i in x:
+            y[i] = a * x[i] * x[i] * x[i]
+
+    example, x, y = (qd.ndarray(qd.f32, size, needs_grad=True) for size in (2, 37, 37))
+    backward = exported(cube.grad, (1, example, qd.ndarray(qd.f32, 2, needs_grad=True)))["k"]
+    x.from_numpy(floats(37))
+    y.grad.fill(2)
+    backward(0.5, x, y)
+    np.testing.assert_array_equal(x.grad.to_numpy(), 3 * floats(37) ** 2)
+
+
+def test_gradients_of_fields_are_named_and_supplied_with_them(qd_arch, exported, path):
+    x, mine, loss = (qd.field(qd.f32, shape, needs_grad=True) for shape in (4, 4, ()))
+
+    @qd.kernel
+    def energy():
+        for i in x:
+            loss[None] += x[i] * x[i]
+
+    x.fill(3)
+    loss.grad[None] = 1
+    module = exported(energy.grad, (), fields={"at": x})
+    module["k"]()
+    assert module.fields["at.grad"].to_numpy().tolist() == [6] * 4
+
+    with pytest.raises(ValueError, match=r"must name \['at.grad'\] too"):
+        qd.aot.load(path, fields={"at": mine})
+    mine.fill(5)
+    qd.aot.load(path, fields={"at": mine, "at.grad": mine.grad})["k"]()
+    assert mine.grad.to_numpy().tolist() == [10] * 4
+
+
+@on_cpu
+@pytest.mark.parametrize("kind", ["template", "field", "tensor", "none", "attribute"])
+def test_a_dataclass_cannot_be_half_compiled_in(exported, kind):
+    annotation, value = {
+        "template": (qd.template(), 3),
+        "field": (qd.template(), qd.field(qd.f32, 2)),
+        "tensor": (qd.Tensor, qd.tensor(qd.f32, 2, backend=qd.Backend.FIELD)),
+        "none": (Row | None, None),
+        "attribute": (None, 3),
+    }[kind]
+    Inner = dataclasses.make_dataclass("Inner", [] if kind == "attribute" else [("option", annotation)])
+    inner = Inner.__new__(Inner)
+    inner.option = value
+
+    @dataclasses.dataclass
+    class State:
+        x: Row
+        inner: Inner
+        gain = 2
+
+    @qd.kernel
+    def reads(s: State):
+        s.x[0] = qd.static(s.inner.option is None)
+
+    @qd.kernel
+    def ignores(s: State):
+        s.x[0] = s.gain
+
+    state = State(floats(1), inner)
+    with pytest.raises(qd.QuadrantsCompilationError, match="compile 's.inner.option' in, but take the rest of 's'"):
+        exported(reads, (state,))
+    exported(ignores, (state,))["k"](state)
+    assert state.x[0] == 2
 
 
 def test_each_target_is_traced_for_its_own_arch(qd_arch, path):

@@ -9,7 +9,7 @@ from typing import Any
 
 from quadrants import _core
 from quadrants._version import VERSION
-from quadrants.aot.inputs import Captured, Parameter, inputs_of
+from quadrants.aot.inputs import Captured, Parameter, inputs_of, refuse_half_passed
 from quadrants.aot.terms import Input, stored_result
 from quadrants.lang import session, state
 from quadrants.lang.arch import Arch, cpu
@@ -26,13 +26,21 @@ def storage_of(name: str, value: Any) -> _core.Storage:
     return value._live_storage()
 
 
+def gradients_of(named: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the gradients that these fields have, under the names that they get in a module."""
+    gradients = {f"{name}.grad": getattr(value, "grad", None) for name, value in named.items()}
+    return {name: value for name, value in gradients.items() if value is not None and name not in named}
+
+
 class _Fields:
     """The arrays that the module's kernels capture. One that several capture is one field."""
 
     def __init__(self, exporter: _core.Exporter, program: state.Program, named: Mapping[str, Any]) -> None:
         self._exporter = exporter
         self._chosen = {storage_of(name, value): name for name, value in named.items()}
-        self._taken = set(named)
+        gradients = gradients_of(named)
+        self._names = {storage_of(name, value): name for name, value in gradients.items()} | self._chosen
+        self._taken = {*named, *gradients}
         self._numbers: dict[_core.Storage, int] = {}
         containers = [each for each in list(program.resources) if isinstance(each, Container)]
         self._origins = {each._storage: each._grid.offset for each in containers if each._grid is not None}
@@ -41,7 +49,7 @@ class _Fields:
         name, storage = captured
         if storage not in self._numbers:
             spare = itertools.chain([name, f"{kernel}.{name}"], (f"{kernel}.{name}.{n}" for n in itertools.count(2)))
-            name = self._chosen.get(storage) or next(each for each in spare if each not in self._taken)
+            name = self._names.get(storage) or next(each for each in spare if each not in self._taken)
             self._taken.add(name)
             self._numbers[storage] = self._exporter.add_field(name, storage, self._origins.get(storage, ()))
         return self._numbers[storage]
@@ -76,6 +84,8 @@ def _add_kernel(
         found[arch] = [*inputs_of(kernel._source, traced.steps, examples[0])]
         found[arch] += [(Captured(label, held), place) for place, (label, held) in captured if held is not None]
     parameters = sorted({what for inputs in found.values() for what, _ in inputs if isinstance(what, Parameter)})
+    for traced in traces.values():
+        refuse_half_passed(kernel._source, traced.steps, examples[0], parameters)
     numbers = {parameter: number for number, parameter in enumerate(parameters)}
 
     def stored(what: Parameter | Captured | int, place: int) -> tuple[int, int, int]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -18,7 +19,7 @@ from quadrants.tracer.captures import PASSING, Step
 from quadrants.types.annotations import Template, without_none
 from quadrants.types.scalars import BY_CODE
 
-# They lead from a container to its memory, and are no part of a parameter's name.
+# They lead from a container to its memory, and are no part of its name.
 _INNER_ATTRIBUTES = ("_impl", "_storage")
 
 
@@ -36,10 +37,14 @@ class Captured(NamedTuple):
     storage: _core.Storage
 
 
+def _route(steps: Sequence[Step], last: Step) -> list[Step]:
+    return [*_route(steps, steps[last.parent]), last] if last.is_derived else [last]
+
+
 def _chain(steps: Sequence[Step], last: Step, arguments: Sequence[Any]) -> list[tuple[Step, Any]]:
     """Return the steps that lead to `last`, and what each fetches."""
-    chain = _chain(steps, steps[last.parent], arguments) if last.is_derived else []
-    return [*chain, (last, last.fetch(chain[-1][1] if chain else None, arguments))]
+    value = None
+    return [(step, value := step.fetch(value, arguments)) for step in _route(steps, last)]
 
 
 def _position_in(whole: Any, member: str) -> int:
@@ -67,7 +72,7 @@ def _as_parameter(kernel: source.Source, chain: list[tuple[Step, Any]]) -> Param
     if any(step.source is Source.ITEM or step.test not in (Test.NOTHING, Test.OF_TYPE, *PASSING) for step, _ in chain):
         return None
     order, path = [root.parent], [kernel.names[root.parent]]
-    for (before, whole), (step, _) in zip(chain, chain[1:], strict=False):
+    for (before, whole), (step, _) in itertools.pairwise(chain):
         # A library lends a tensor's gradient from the tensor itself.
         is_lent_gradient = step.test is Test.FOREIGN_ARRAY and step.name == f"{before.name}.grad"
         if is_lent_gradient or (step.source is Source.ATTRIBUTE and step.key not in _INNER_ATTRIBUTES):
@@ -76,6 +81,39 @@ def _as_parameter(kernel: source.Source, chain: list[tuple[Step, Any]]) -> Param
     is_array = last.test is not Test.SCALARS
     shape = tuple(last.shape)
     return Parameter(tuple(order), ".".join(path), last.type, shape, is_array, is_array * (last.rank - len(shape)))
+
+
+def _member_reached(steps: Sequence[Step], last: Step, arguments: Sequence[Any]) -> str | None:
+    """Return the name, such as `state.x`, of the member of a dataclass argument that `last` leads to or into."""
+    route = _route(steps, last)
+    if route[0].source is not Source.ARGUMENT:
+        return None
+    path, whole = [route[0].name], arguments[route[0].parent]
+    for before, step in itertools.pairwise(route):
+        if before.test is not Test.OF_TYPE or not dataclasses.is_dataclass(whole):
+            break
+        if step.key not in {*getattr(whole, "__dict__", ()), *(field.name for field in dataclasses.fields(whole))}:
+            return None  # It belongs to the class.
+        path.append(step.key)
+        whole = getattr(whole, step.key, None)
+    return ".".join(path) if len(path) > 1 else None
+
+
+def refuse_half_passed(
+    kernel: source.Source, steps: Sequence[Step], arguments: Sequence[Any], parameters: Sequence[Parameter]
+) -> None:
+    """A loaded kernel would take such a dataclass whole, and ignore the member that is compiled in."""
+    names = [parameter.name.split(".") for parameter in parameters]
+    passed = {".".join(name[:length]) for name in names for length in range(1, len(name) + 1)}
+    for step in steps:
+        if step.test in (Test.NOTHING, Test.OF_TYPE):
+            continue
+        member = _member_reached(steps, step, arguments)
+        if member and member not in passed and (whole := member.partition(".")[0]) in passed:
+            raise QuadrantsCompilationError(
+                f"{kernel.heading()}a module would compile '{member}' in, but take the rest of '{whole}' at each call;"
+                " make that member a scalar or an ndarray, or pass it as an argument of its own"
+            )
 
 
 def inputs_of(
@@ -90,7 +128,8 @@ def inputs_of(
         if parameter := _as_parameter(kernel, chain):
             yield parameter, step.number
         elif step.test is Test.OWN_ARRAY:
-            yield Captured(step.name, value), step.number
+            name = ".".join(part for part in step.name.split(".") if part not in _INNER_ATTRIBUTES)
+            yield Captured(name, value), step.number
         elif step.test is not Test.SCALARS:
             raise QuadrantsCompilationError(
                 f"{kernel.heading()}a module cannot hold '{step.name}', which is another library's array; pass it as"

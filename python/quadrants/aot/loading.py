@@ -11,7 +11,7 @@ from typing import Any
 from quadrants import _core
 from quadrants._core import Source, Test
 from quadrants.aot import terms
-from quadrants.aot.exporting import storage_of
+from quadrants.aot.exporting import gradients_of, storage_of
 from quadrants.lang import state
 from quadrants.lang.exception import QuadrantsRuntimeError, QuadrantsRuntimeTypeError, QuadrantsSyntaxError
 from quadrants.storage.allocation import Element, Grid
@@ -111,6 +111,8 @@ class Module(Mapping[str, LoadedKernel]):
         for number, stored in enumerate(loaded.contents.fields):
             storage = loaded.storage(number)
             fields[stored.name] = supplied[stored.name] if storage is None else _field_over(storage, stored)
+        if left_out := sorted(gradients_of(supplied).keys() & fields.keys()):
+            raise ValueError(f"fields must name {left_out} too, or the kernels would use gradients of their own")
         storages = [storage_of(name, field) for name, field in fields.items()]
         self.fields: Mapping[str, Any] = types.MappingProxyType(fields)
         kernels = enumerate(loaded.contents.kernels)

@@ -11,8 +11,6 @@ from quadrants.types.matrices import MatrixType
 from quadrants.types.scalars import BY_CODE, resolve
 from quadrants.types.structs import StructType
 
-# The steps that pass something to a kernel.
-
 
 # These two are numbered as in quadrants/core/artifact/module.h.
 class Input(enum.IntEnum):
