@@ -270,3 +270,28 @@ def test_regular_scatters_beside_an_owned_slice(n):
     expected[2] = 0
     np.testing.assert_array_equal(a.to_numpy(), expected)
     np.testing.assert_array_equal(top.to_numpy()[:rounds], (taken * values[2, :, :1]).max(0))
+
+
+@pytest.mark.parametrize("clears", [False, True])
+def test_private_copies_take_only_the_scatters(clears):
+    qd.init(arch=qd.cpu, cpu_max_num_threads=4)
+    n, rounds = 20_000, 200
+    a = qd.field(qd.i32, (2, n))
+
+    @qd.kernel
+    def spread(t: int):
+        for i in range(n):
+            own = a[t + 1, i]
+            if qd.static(clears):
+                a[t + 1, i] = 0
+            for j in range(rounds):
+                a[t, (7 * i + j) % n] += own
+
+    values = integers(2, n)
+    moved = np.zeros(n, np.int32)
+    moved[7 * np.arange(n) % n] = values[1]
+    expected = [values[0] + sum(np.roll(moved, j) for j in range(rounds)), values[1] * (not clears)]
+    for _ in range(8):  # One thread may take all of a launch's chunks.
+        a.from_numpy(values)
+        spread(0)
+        np.testing.assert_array_equal(a.to_numpy(), expected)

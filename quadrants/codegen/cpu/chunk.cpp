@@ -52,11 +52,11 @@ class ChunkFunction : public CpuFunction {
     leave();
   }
 
-  Value* base_address(ir::ArrayId array) override {
+  Value* scatter_address(ir::ArrayId array) override {
     for (size_t i = 0; i < task_.targets.size(); ++i) {
       if (f_[task_.targets[i]].op == Op::Scatter && f_[task_.targets[i]].imm == array) return output(i);
     }
-    return CpuFunction::base_address(array);
+    return base_address(array);
   }
 
   Value* is_exclusive(Op op) override {

@@ -150,7 +150,8 @@ LaneAddress AccessEmitter::address(ir::Value access) {
   const ir::Array& array = f_.array_of(access);
   if (lanes_.can.narrow_offsets && array.small) return narrow_address(access);
   const bool per_lane = array.space == ir::Space::Local && lanes_.count > 1;
-  LaneAddress at{.base = base(f_[access].imm), .small = array.small};
+  const ir::ArrayId id = f_[access].imm;
+  LaneAddress at{.base = f_[access].op == Op::Scatter ? target_.scatter_address(id) : base(id), .small = array.small};
   const auto add = [&](Value*& sum, Value* term) { sum = sum ? ir_.CreateAdd(sum, term) : term; };
   Value* offset = nullptr;
   Value* step = per_lane ? ir_.getInt64(size_of(array.type)) : nullptr;

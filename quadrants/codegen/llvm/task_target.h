@@ -13,6 +13,8 @@ class TaskTarget {
   virtual llvm::Value* argument(uint32_t slot, llvm::Type* type) = 0;
   // Of an array that is not local.
   virtual llvm::Value* base_address(ir::ArrayId array) = 0;
+  // Where Scatters go instead, which may be a private copy that holds none of the array's values.
+  virtual llvm::Value* scatter_address(ir::ArrayId array) { return base_address(array); }
   // An i1 that is true when no other thread can touch what an Atomic or a Scatter updates.
   virtual llvm::Value* is_exclusive(ir::Op op) = 0;
   // Takes a Reduce node's value: a scalar, or a vector with the identity in the lanes that are off.
