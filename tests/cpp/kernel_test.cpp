@@ -320,8 +320,7 @@ TEST_P(Assembly, MathCallsTakeOneWholeRegister) {
         continue;
       }
       const int lanes = level.register_bits / bits_of(type);
-      EXPECT_TRUE(
-          contains(assembly, fmt::format("Sleef_{}{}{}_", info(op).name, type == Type::F32 ? 'f' : 'd', lanes)));
+      EXPECT_TRUE(contains(assembly, fmt::format("_{}{}{}_u", info(op).name, type == Type::F32 ? 'f' : 'd', lanes)));
       EXPECT_TRUE(contains(assembly, level.sleef_suffix));
       const std::vector<std::string> arguments = first_arguments(assembly);
       ASSERT_EQ(arguments, std::vector(std::max<size_t>(arguments.size(), 1), vector + "0")) << assembly;

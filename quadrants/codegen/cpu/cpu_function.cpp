@@ -177,8 +177,12 @@ Value* CpuFunction::sleef_math(ir::Op op, Type type, llvm::ArrayRef<Value*> oper
   const int native = level.register_bits / bits_of(type);
   const auto* vector = llvm::dyn_cast<llvm::FixedVectorType>(operands[0]->getType());
   const int count = vector ? static_cast<int>(vector->getNumElements()) : 1;
-  const std::string name = fmt::format("Sleef_{}{}{}_{}{}", info(op).name, type == Type::F32 ? 'f' : 'd', native,
-                                       op == ir::Op::Exp || op == ir::Op::Pow ? "u10" : "u35", level.sleef_suffix);
+  // The plain forms of these choose how to reduce all the angles by the largest, so a lane would depend on the others.
+  const bool is_periodic = op == ir::Op::Sin || op == ir::Op::Cos || op == ir::Op::Tan;
+  const std::string_view form = !is_periodic ? "" : level.has_fma ? "finz_" : "cinz_";
+  const std::string name =
+      fmt::format("Sleef_{}{}{}{}_{}{}", form, info(op).name, type == Type::F32 ? 'f' : 'd', native,
+                  op == ir::Op::Exp || op == ir::Op::Pow ? "u10" : "u35", level.sleef_suffix);
   LlvmValues parts;
   for (int first = 0; first < count; first += native) {
     // Spare lanes repeat real ones: arbitrary values could take the function's slow path.

@@ -13,17 +13,21 @@
 
 // sleef.h declares only the instruction sets that its includer is compiled for, and only addresses are needed here.
 // clang-format off
-#define SLEEF_WIDTHS(X, name, accuracy)                                          \
-  X(Sleef_##name##f4_##accuracy##sse4) X(Sleef_##name##d2_##accuracy##sse4)      \
-  X(Sleef_##name##f8_##accuracy##avx2) X(Sleef_##name##d4_##accuracy##avx2)      \
-  X(Sleef_##name##f16_##accuracy##avx512f) X(Sleef_##name##d8_##accuracy##avx512f)
-#define MATH_FUNCTIONS(Y, X)                                                                                   \
-  Y(X, sin, u35) Y(X, cos, u35) Y(X, tan, u35) Y(X, asin, u35) Y(X, acos, u35) Y(X, atan2, u35) Y(X, tanh, u35) \
-  Y(X, log, u35) Y(X, log2, u35) Y(X, exp, u10) Y(X, pow, u10)
+#define SLEEF_FORMS(X, plain, fused, accuracy)                                  \
+  X(Sleef_##plain##f4_##accuracy##sse4) X(Sleef_##plain##d2_##accuracy##sse4)   \
+  X(Sleef_##fused##f8_##accuracy##avx2) X(Sleef_##fused##d4_##accuracy##avx2)   \
+  X(Sleef_##fused##f16_##accuracy##avx512f) X(Sleef_##fused##d8_##accuracy##avx512f)
+#define SLEEF_WIDTHS(X, name, accuracy) SLEEF_FORMS(X, name, name, accuracy)
+#define SLEEF_DETERMINISTIC(X, name, accuracy) SLEEF_FORMS(X, cinz_##name, finz_##name, accuracy)
+#define PERIODIC_FUNCTIONS(Y, X) Y(X, sin, u35) Y(X, cos, u35) Y(X, tan, u35)
+#define OTHER_FUNCTIONS(Y, X)                                                                        \
+  Y(X, asin, u35) Y(X, acos, u35) Y(X, atan2, u35) Y(X, tanh, u35) Y(X, log, u35) Y(X, log2, u35)   \
+  Y(X, exp, u10) Y(X, pow, u10)
+#define SLEEF_FUNCTIONS(X) PERIODIC_FUNCTIONS(SLEEF_DETERMINISTIC, X) OTHER_FUNCTIONS(SLEEF_WIDTHS, X)
 #define C_LIBRARY(X, name, accuracy) X(name##f) {#name, double_overload(name)},
 // clang-format on
 #define DECLARE(function) extern "C" void function();
-MATH_FUNCTIONS(SLEEF_WIDTHS, DECLARE)
+SLEEF_FUNCTIONS(DECLARE)
 
 namespace qd::runtime {
 namespace {
@@ -43,8 +47,8 @@ void* import_address(const std::string& name) {
       {abi::kReport, address(CpuLaunch::report)},
       {abi::kExpectLongRun, address(CpuLaunch::before_long_loop)},
       // LLVM calls the first three where x86 has no instruction.
-      ENTRY(memcpy) ENTRY(memset) C_LIBRARY(ENTRY, fmod, ) MATH_FUNCTIONS(C_LIBRARY, ENTRY)
-          MATH_FUNCTIONS(SLEEF_WIDTHS, ENTRY)};
+      ENTRY(memcpy) ENTRY(memset) C_LIBRARY(ENTRY, fmod, ) PERIODIC_FUNCTIONS(C_LIBRARY, ENTRY)
+          OTHER_FUNCTIONS(C_LIBRARY, ENTRY) SLEEF_FUNCTIONS(ENTRY)};
   const auto found = imports.find(name);
   if (found == imports.end()) throw RuntimeError("compiled code needs the unknown function " + name);
   return found->second;
