@@ -134,3 +134,20 @@ def test_methods_and_mistakes(eight_lanes):
     assert filler.fill.explain(x=floats()).loops[0].lanes == 8
     with pytest.raises(qd.QuadrantsSyntaxError, match="missing"):
         permute.explain(floats())
+
+
+@pytest.mark.parametrize("checked", [True, False])
+def test_walks_down_a_tree_share_their_waits_for_loads(checked):
+    qd.init(arch=qd.cpu, check_out_of_bound=checked)
+    ints, reals = qd.types.ndarray(qd.i32, 1), qd.types.ndarray(qd.f32, 1)
+
+    @qd.kernel
+    def descend(child: ints, feature: ints, threshold: reals, x: qd.types.ndarray(qd.f32, 2), leaves: ints):
+        for i in leaves:
+            node = 0
+            while child[node] != 0:
+                node = child[node] + (1 if x[i, feature[node]] > threshold[node] else 0)
+            leaves[i] = node
+
+    child, feature, leaves = np.zeros((3, 64), np.int32)
+    assert descend.explain(child, feature, floats(), floats().reshape(8, 8), leaves).loops[0].lanes > 1

@@ -1,6 +1,7 @@
 #include "quadrants/codegen/cpu/lane_cost.h"
 
 #include <algorithm>
+#include <unordered_map>
 
 #include "quadrants/core/analysis/affine.h"
 
@@ -21,6 +22,32 @@ constexpr float kNarrowing = 3;
 constexpr float kDivergentOccupancy = 0.6F;
 constexpr float kMisprediction = 14;
 constexpr float kMaxCycles = 1e12F;
+// With the arithmetic of the address.
+constexpr float kLoadLatency = 7;
+
+// The most loads that wait for each other between one round of a loop and the next, as in a walk down a tree.
+int chased_loads(const ir::Function& f, ir::Value loop) {
+  const auto params = f.carried_params(loop);
+  if (params.empty()) return 0;
+  std::unordered_map<ir::Value, int> loads_before;  // for the values that depend on the previous round
+  for (const ir::Value param : params) loads_before[param] = 0;
+  const auto follow = [&](ir::Value value, ir::Value input, int loads) {
+    const auto found = loads_before.find(input);
+    if (found == loads_before.end()) return;
+    const int depth = found->second + loads;
+    loads_before[value] = std::max(loads_before[value], depth);
+  };
+  for (ir::Value value = params[0]; value < loop; ++value) {
+    if (f[value].op == Op::Result) {
+      if (f[f.owner(value)].op != Op::If) continue;
+      for (const ir::Region& arm : f.control(f.owner(value)).regions) follow(value, arm.yields[f.position(value)], 0);
+    } else if (f[value].op == Op::Load || info(f[value].op).effect == ir::Effect::Pure) {
+      for (const ir::Value input : f.operands(value)) follow(value, input, f[value].op == Op::Load);
+    }
+  }
+  for (const ir::Value yield : std::span(f.region(loop).yields).subspan(1)) follow(loop, yield, 0);
+  return loads_before[loop];
+}
 
 }  // namespace
 
@@ -81,6 +108,8 @@ float LaneCost::of(const ir::Region& body, const std::map<ir::Value, float>& who
       if (f_[node].op == Op::If) {
         total += lanes_ > 1 && diverges ? inside : inside * 0.6F + (diverges ? kMisprediction / 4 : 0);
       } else {
+        // Lanes wait for their loads together.
+        inside = std::max(inside, kLoadLatency * static_cast<float>(chased_loads(f_, node)) / lanes_);
         total += inside * trips(node) / (lanes_ > 1 && diverges ? kDivergentOccupancy : 1) +
                  (diverges ? kMisprediction / lanes_ : 0);
       }
