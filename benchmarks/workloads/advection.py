@@ -41,7 +41,7 @@ def with_numba(n: int, parallel: bool) -> Case:
             for j in range(n):
                 px = min(max(f32(i) - velocity[i, j, 0], f32(0.0)), f32(n - 1.5))
                 py = min(max(f32(j) - velocity[i, j, 1], f32(0.0)), f32(n - 1.5))
-                x, y = int(px), int(py)
+                x, y = np.uint32(px), np.uint32(py)
                 low = dye[x, y] + (px - f32(x)) * (dye[x + 1, y] - dye[x, y])
                 high = dye[x, y + 1] + (px - f32(x)) * (dye[x + 1, y + 1] - dye[x, y + 1])
                 out[i, j] = low + (py - f32(y)) * (high - low)

@@ -36,7 +36,7 @@ def with_numba(n: int, parallel: bool) -> Case:
             own = copies[t]
             own[:] = 0
             for value in values[t * n // shares : (t + 1) * n // shares]:
-                own[min(int(value * f32(BINS)), BINS - 1)] += 1
+                own[np.uint32(min(int(value * f32(BINS)), BINS - 1))] += 1
         for k in range(BINS):
             counts[k] = 0
             for t in range(shares):

@@ -45,7 +45,7 @@ def with_numba(n: int, parallel: bool) -> Case:
             for a in range(int(x[i, 0]) - 1, int(x[i, 0]) + 2):
                 for b in range(int(x[i, 1]) - 1, int(x[i, 1]) + 2):
                     for c in range(int(x[i, 2]) - 1, int(x[i, 2]) + 2):
-                        for j in range(starts[a, b, c], ends[a, b, c]):
+                        for j in range(np.uint32(starts[a, b, c]), np.uint32(ends[a, b, c])):
                             r2 = (x[i, 0] - x[j, 0]) ** 2 + (x[i, 1] - x[j, 1]) ** 2 + (x[i, 2] - x[j, 2]) ** 2
                             if r2 < 1:
                                 total += (f32(1.0) - r2) ** 3

@@ -37,8 +37,8 @@ def with_numba(n: int, parallel: bool) -> Case:
     def multiply(starts, columns, values, x, y):
         for row in prange(len(y)):
             total = f32(0.0)
-            for k in range(starts[row], starts[row + 1]):
-                total += values[k] * x[columns[k]]
+            for k in range(np.uint32(starts[row]), np.uint32(starts[row + 1])):
+                total += values[k] * x[np.uint32(columns[k])]
             y[row] = total
 
     return calling(multiply, *make_system(n))

@@ -51,7 +51,7 @@ def with_numba(n: int, parallel: bool) -> Case:
             for i in range(len(x)):
                 force[i, 0], force[i, 1], force[i, 2] = 0.0, 0.0, -1.0 / shares
             for e in range(t * len(edges) // shares, (t + 1) * len(edges) // shares):
-                a, b = edges[e, 0], edges[e, 1]
+                a, b = np.uint32(edges[np.uint32(e), 0]), np.uint32(edges[np.uint32(e), 1])
                 d = x[b, 0] - x[a, 0], x[b, 1] - x[a, 1], x[b, 2] - x[a, 2]
                 scale = f32(50.0) * (f32(1.0) - f32(1.0) / np.sqrt(d[0] * d[0] + d[1] * d[1] + d[2] * d[2]))
                 for k in range(3):

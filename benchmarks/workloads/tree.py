@@ -45,9 +45,9 @@ def with_numba(n: int, parallel: bool) -> Case:
         for i in prange(len(score)):
             total = f32(0.0)
             for t in range(len(child)):
-                node = 0
+                node = np.uint32(0)
                 while child[t, node] != 0:
-                    node = child[t, node] + (1 if x[i, feature[t, node]] > threshold[t, node] else 0)
+                    node = np.uint32(child[t, node] + (x[i, np.uint32(feature[t, node])] > threshold[t, node]))
                 total += threshold[t, node]
             score[i] = total
 
