@@ -77,6 +77,29 @@ def test_neighbours_of_a_computed_index():
             spread(at, a, gathered, scattered, pairs)
 
 
+@pytest.mark.parametrize("source", ["before", "between", "the row"])
+def test_a_row_of_neighbours_keeps_the_order_of_failures(source):
+    @qd.kernel
+    def gather(at: Array, other: Array, a: Array, b: Array, out: Array):
+        for i in at:
+            p, q = at[i], 0
+            if qd.static(source == "before"):
+                q = other[i]
+            first = a[p]
+            if qd.static(source != "before"):
+                q = other[i] if qd.static(source == "between") else first
+            middle = b[2 * q]
+            out[i] = first + middle + a[p + 1]
+
+    at, a, b = integers(33, low=0, high=9), integers(10, low=0, high=5), integers(10)
+    other, out = a[at], np.zeros(33, np.int32)
+    gather(at, other, a, b, out)
+    np.testing.assert_array_equal(out, a[at] + b[2 * other] + a[at + 1])
+    at[5], other[5], a[9] = 9, 40, 40
+    with pytest.raises(IndexError, match="index 80 is out of bounds for axis 0 of 'b'"):
+        gather(at, other, a, b, out)
+
+
 def test_arithmetic_on_bytes():
     @qd.kernel
     def mix(a: Array, b: Array, out: Array):

@@ -1,5 +1,7 @@
 #include <algorithm>
 #include <deque>
+#include <ranges>
+#include <unordered_set>
 #include <utility>
 
 #include "quadrants/core/analysis/affine.h"
@@ -74,17 +76,27 @@ class Clustering {
     });
   }
 
-  // Moves the offsets from `base`, and their checks, ahead of the cluster at `to`. False if one cannot go there.
+  // Moves the offsets from `base`, and their checks, ahead of the cluster at `to`. False if one cannot go there. Checks
+  // keep their order, so that the first to fail is the one reported: those in the way move too.
   bool pull(Value base, size_t to, size_t from) {
     if (from - to > kMaxReach) return false;
-    const auto is_offset = [&](Value v) { return v == base || displacement_of(f_, v).base == base; };
-    const auto moves = [&](Value v) { return is_offset(f_[v].op == Op::CheckIndex ? f_.operand(v, 0) : v); };
-    const auto is_stuck = [&](Value v) {
-      return f_[v].op == Op::CheckIndex && moves(v) && info(f_[f_.operand(v, 1)].op).effect != Effect::Leaf;
-    };
-    for (size_t position = to + 1; position < from; ++position) {
-      if (std::ranges::any_of(placed_[position], is_stuck)) return false;
+    const auto is_offset = [&](Value v) { return displacement_of(f_, v).base == base; };
+    std::unordered_set<Value> moving;
+    const auto moves = [&](Value v) { return moving.contains(v); };
+    bool is_before_check = false;
+    for (size_t position = from - 1; position > to; --position) {
+      for (const Values* nodes : {&placed_[position], &pulled_[position]}) {
+        for (const Value v : std::views::reverse(*nodes)) {
+          const bool is_check = f_[v].op == Op::CheckIndex;
+          is_before_check |= is_check && is_offset(f_.operand(v, 0));
+          if (is_check ? !is_before_check : !is_offset(v) && !moves(v)) continue;
+          if (!is_check && info(f_[v].op).effect != Effect::Pure) return false;
+          moving.insert(v);
+          moving.insert(f_.operands(v).begin(), f_.operands(v).end());
+        }
+      }
     }
+    if (std::ranges::any_of(placed_[to], moves)) return false;
     for (size_t position = to + 1; position < from; ++position) {
       for (Values* nodes : {&pulled_[position], &placed_[position]}) {
         std::ranges::copy_if(*nodes, std::back_inserter(pulled_[to]), moves);
