@@ -123,6 +123,7 @@ ORACLES = {
     "logical_or": Oracle(None, lambda bits, x, y: x or y, counts=False),
     "select": Oracle(qd.select, lambda bits, c, x, y: x if c else y, np.where, counts=False),
     "copysign": Oracle(None, real=np.copysign),
+    **{name: Oracle(None, real=lambda x, y: x) for name in ("attach", "twin")},
     "floor": Oracle(qd.floor, real=np.floor),
     "ceil": Oracle(qd.ceil, real=np.ceil),
     "round": Oracle(qd.round, real=round_half_away),
