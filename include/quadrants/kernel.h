@@ -13,7 +13,7 @@ struct Parameter {
   int rank = 0;
 };
 
-// Refers to one argument, for the length of a call.
+// Refers to one argument, which must last until the call returns. So it cannot be made of a temporary.
 //
 // An integer converts to any type that holds it, and a float to any float. A buffer must have the parameter's scalar
 // type and number of axes, counting those of the elements, and may have any strides or overlap another.
@@ -23,6 +23,9 @@ class Argument {
   Argument(const T& value) : address_(&value), type_(type_of<T>) {}
   Argument(const AnyBuffer& buffer) : address_(&buffer), serial_(buffer.serial_) {}
   Argument(const void* value, ValueType type) : address_(value), type_(type) {}
+  template <Value T>
+  Argument(const T&&) = delete;
+  Argument(const AnyBuffer&&) = delete;
 
  private:
   friend struct detail::Access;

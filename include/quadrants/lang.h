@@ -93,13 +93,26 @@ class QUADRANTS_API Place {
   std::shared_ptr<const detail::Located> place_;
 };
 
-// An element of an array, or a component. It can be read only where it is written down: `auto old = x[i]` would
-// otherwise see later stores. Write `Expr old = x[i]`.
+// An element of an array, or a component. It can be used only where it is written down: `auto old = x[i]` would
+// otherwise see later stores, and `old += 1` would change the array. Write `Expr old = x[i]`, or, for a name that does
+// stand for the element, `const Place& p = x[i]`.
 class QUADRANTS_API Element : public Place {
  public:
-  void operator=(const Operand& value) { assign(value); }
+  void operator=(const Operand& value) && { assign(value); }
   // Otherwise `x[i] = y[i]` would choose the deleted copy assignment.
-  void operator=(Element&& other);  // NOLINT(performance-noexcept-move-constructor)
+  void operator=(Element&& other) &&;  // NOLINT(performance-noexcept-move-constructor)
+
+  // NOLINTBEGIN(bugprone-derived-method-shadowing-base-method): they hide those that a named element could use.
+  Element operator[](const Operand& index) && { return Place::operator[](index); }
+  Element operator()(const Operand& row, const Operand& column) && { return Place::operator()(row, column); }
+  void operator+=(const Operand& value) && { Place::operator+=(value); }
+  void operator-=(const Operand& value) && { Place::operator-=(value); }
+  void operator*=(const Operand& value) && { Place::operator*=(value); }
+  void operator/=(const Operand& value) && { Place::operator/=(value); }
+  void operator&=(const Operand& value) && { Place::operator&=(value); }
+  void operator|=(const Operand& value) && { Place::operator|=(value); }
+  void operator^=(const Operand& value) && { Place::operator^=(value); }
+  // NOLINTEND(bugprone-derived-method-shadowing-base-method)
 
  private:
   friend struct detail::Access;

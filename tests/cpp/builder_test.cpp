@@ -14,6 +14,13 @@ QD_ON_EACH_ARCH(Builder);
 // What would be silently wrong must not compile.
 static_assert(!std::is_convertible_v<Element&, Operand> && !std::is_assignable_v<Expr&, Expr>);
 static_assert(!std::is_constructible_v<bool, Expr> && !std::is_copy_constructible_v<Variable>);
+template <class T>
+constexpr std::array kUses{requires { std::declval<T>()[0]; }, requires { std::declval<T>()(0, 0); },
+                           requires { std::declval<T>() += 1; }, requires { std::declval<T>() /= 2; },
+                           std::is_assignable_v<T, int>};
+static_assert(kUses<Element> == std::array{true, true, true, true, true} && kUses<Element&> == std::array<bool, 5>{});
+static_assert(!std::is_constructible_v<Argument, float> && !std::is_constructible_v<Argument, Buffer<float>>);
+static_assert(std::is_constructible_v<Argument, float&> && std::is_constructible_v<Argument, Buffer<float>&>);
 
 TEST_P(Builder, ComputesAsCppDoes) {
   const Definition mixed("mixed", [] {

@@ -69,7 +69,7 @@ void Place::operator/=(const Operand& value) const {
 }
 
 // NOLINTNEXTLINE(performance-noexcept-move-constructor): it moves nothing.
-void Element::operator=(Element&& other) {
+void Element::operator=(Element&& other) && {
   const Where where = Access::place<Place>(other)->where;
   assign({std::move(other), where});
 }
