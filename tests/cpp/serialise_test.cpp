@@ -2,6 +2,7 @@
 
 #include <functional>
 
+#include "quadrants/core/artifact/gpu_abi.h"
 #include "support.h"
 
 namespace qd::test {
@@ -109,6 +110,26 @@ TEST(StoredArtifact, IsRefusedIfTheRuntimeCouldNotFollowIt) {
     spoil(artifact);
     EXPECT_TRUE(throws<FormatError>(cause, [&] { artifact_from_bytes(to_bytes(artifact)); }));
   }
+}
+
+// The simulators cannot run a stored module's GPU code, so nothing else would show that a change has broken it.
+TEST(StoredGpuCode, FindsTheLayoutsOfVersionOne) {
+  using abi::FailureRecord;
+  using abi::GpuControl;
+  using enum abi::GpuSlot;
+  using Numbers = std::vector<size_t>;
+  Numbers slots;
+  for (const auto slot : {Control, Frame, Module, Arguments, Printed, Blocks})
+    slots.push_back(static_cast<size_t>(slot));
+  EXPECT_EQ(slots, (Numbers{0, 1, 2, 3, 4, 5}));
+  EXPECT_EQ((Numbers{offsetof(FailureRecord, ready), offsetof(FailureRecord, site), offsetof(FailureRecord, module),
+                     offsetof(FailureRecord, words)}),
+            (Numbers{0, 4, 8, 16}));
+  EXPECT_EQ((Numbers{offsetof(GpuControl, stop), offsetof(GpuControl, claimed), offsetof(GpuControl, blocks_done),
+                     offsetof(GpuControl, record)}),
+            (Numbers{0, 4, 8, 16}));
+  EXPECT_EQ((Numbers{abi::kMaxFailureWords, abi::kPrintedWords, abi::kMaxReducingBlocks}),
+            (Numbers{4096, 4 << 20, 2048}));
 }
 
 }  // namespace
