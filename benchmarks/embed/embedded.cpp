@@ -2,6 +2,7 @@
 //
 //   ROUTE KERNEL   one launch, from the builder or the module; its output goes to the file ROUTE.KERNEL
 //   ROUTE tiny     one launch of a kernel with three small arrays, as the mean of many
+//   ROUTE fresh    the same, but each with buffers that no recent launch has had
 //   load FILE      loading that module, finding a kernel in it, and launching that for the first time
 #include <quadrants/quadrants.h>
 
@@ -94,15 +95,20 @@ int main(int /*argc*/, char** argv) {
   std::filesystem::current_path(argv[1]);
   const Device device;
   const Module module = Module::load(device, "cpu.qdm");
-  const std::map<std::string, Case> cases{{"gravity", make_case(device, "gravity", gravity, type_of<Vec3>, {4096})},
-                                          {"blur", make_case(device, "blur", blur, type_of<float>, {1024, 1024})},
-                                          {"escape", make_case(device, "escape", escape, type_of<float>, {1024, 1024})}};
+  const std::map<std::string, Case> cases{
+      {"gravity", make_case(device, "gravity", gravity, type_of<Vec3>, {4096})},
+      {"blur", make_case(device, "blur", blur, type_of<float>, {1024, 1024})},
+      {"escape", make_case(device, "escape", escape, type_of<float>, {1024, 1024})}};
   std::map<std::string, Kernel> loaded;
   for (const std::string& name : module.kernel_names()) loaded.emplace(name, module.kernel(name));
   const Kernel built_tiny = Definition("tiny", tiny).on(device);
   const Buffer<float> a(device, {16});
   const Buffer<float> b(device, {16});
   const Buffer<float> c(device, {16});
+  // Far more than a thread remembers launches of.
+  std::vector<Buffer<float>> others;
+  others.reserve(1024);
+  for (int i = 0; i < 1024; ++i) others.push_back(Buffer<float>::wrap_host(c.data(), {16}));
 
   for (std::string route, name; std::cin >> route >> name;) {
     if (route == "load") {
@@ -110,6 +116,10 @@ int main(int /*argc*/, char** argv) {
     } else if (name == "tiny") {
       const Kernel& kernel = route == "builder" ? built_tiny : loaded.at(name);
       std::cout << seconds_for(200'000, [&] { kernel(a, b, c); });
+    } else if (name == "fresh") {
+      const Kernel& kernel = route == "builder" ? built_tiny : loaded.at("tiny");
+      size_t next = 0;
+      std::cout << seconds_for(200'000, [&] { kernel(a, b, others[next++ % 1024]); });
     } else {
       const Case& on = cases.at(name);
       std::cout << time_case(on, route == "builder" ? on.built : loaded.at(name), route + "." + name);

@@ -105,8 +105,9 @@ def main(program: str, folder: Path) -> bool:
         same = [compare(name, kernel, arrays, ask, folder) for name, (kernel, arrays) in cases.items()]
         print("\n| Cost in C++ | Median | First |\n|---|---|---|")
         for route in ("builder", "module"):
-            median = statistics.median(ask(route, "tiny") for _ in range(ROUNDS))
-            print(f"| A launch with three arrays of 16, from the {route} | {median * 1e9:.1f} ns | |")
+            for name, label in (("tiny", "A repeated launch"), ("fresh", "A launch with other buffers each time")):
+                median = statistics.median(ask(route, name) for _ in range(ROUNDS))
+                print(f"| {label}, three arrays of 16, from the {route} | {median * 1e9:.1f} ns | |")
         for name in ("cpu.qdm", "all.qdm"):
             times = [ask("load", name) * 1e3 for _ in range(ROUNDS)]
             label = f"Loading {name}, of {(folder / name).stat().st_size / 1e3:.0f} kB, and its first launch"
