@@ -7,6 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+from tools import licences
 from tools.packages import set_up
 from tools.shell import BUILD, JOBS, PYTHON, ROOT, exclusive, prepare_with
 
@@ -48,3 +49,7 @@ def build(*targets: str) -> None:
 def install(prefix: Path) -> None:
     build("quadrants_compiler")
     prepare_with("cmake", "--install", BUILD, "--strip", "--prefix", prefix.resolve())
+    folder = prefix / "share/doc/quadrants/third-party"
+    folder.mkdir(exist_ok=True)
+    for name, text in licences.of_libraries().items():
+        (folder / name).write_bytes(text)

@@ -7,9 +7,11 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 
+from tools import licences
 from tools.packages import set_up
 from tools.shell import PYTHON, ROOT, VENV, note, prepare_with
 
@@ -56,6 +58,16 @@ def cached_build(scratch: Path) -> dict[str, str]:
     }
 
 
+def _add_licences(wheel: Path) -> None:
+    """auditwheel then lists them in the wheel's record."""
+    with zipfile.ZipFile(wheel, "a") as archive:
+        (metadata,) = (name for name in archive.namelist() if name.endswith(".dist-info/METADATA"))
+        for name, text in licences.of_python_module().items():
+            entry = zipfile.ZipInfo(f"{Path(metadata).parent}/licenses/third-party/{name}")
+            entry.external_attr = 0o100644 << 16
+            archive.writestr(entry, text)
+
+
 def build_packages(python: str, destination: Path) -> tuple[Path, Path]:
     """Return the sdist and the wheel for `python`, which are made in `destination`."""
     set_up()
@@ -67,7 +79,9 @@ def build_packages(python: str, destination: Path) -> tuple[Path, Path]:
         prepare_with(python, "-m", "venv", scratch / "venv")
         build = [*PIP, "wheel", "--no-deps", "--no-cache-dir", "--wheel-dir", str(scratch), str(sdist)]
         prepare_with(scratch / "venv/bin/python", *build, **cached_build(scratch))
-        repair = ["-m", "auditwheel", "repair", "--wheel-dir", str(scratch / "whole"), *map(str, scratch.glob("*.whl"))]
+        (bare,) = scratch.glob("*.whl")
+        _add_licences(bare)
+        repair = ["-m", "auditwheel", "repair", "--wheel-dir", str(scratch / "whole"), str(bare)]
         prepare_with(PYTHON, *repair, PATH=os.pathsep.join([str(VENV / "bin"), *os.get_exec_path()]))
         (wheel,) = scratch.glob("whole/*.whl")
         size = wheel.stat().st_size / 2**20

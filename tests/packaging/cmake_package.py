@@ -32,6 +32,9 @@ assert runtime and size < RUNTIME_LIMIT
 for library in prefix.glob("lib/libquadrants_*.so"):
     for line in run("nm", "--dynamic", "--defined-only", "--demangle", library).splitlines():
         assert re.match(r"\w+ \w ((typeinfo( name)?|vtable) for )?quadrants::", line), f"{library} exports {line}"
+licences = {path.stem.lower() for path in prefix.glob("share/doc/quadrants/third-party/*.txt")}
+bundled = {re.match(r"lib([a-z]+)", path.name)[1] for path in prefix.glob("lib/quadrants/*")}
+assert {"llvm", "lld", "libclc"} | {"zlib" if name == "z" else name for name in bundled} <= licences, licences
 for header in prefix.glob("include/quadrants/*.h"):
     assert not re.search(r"llvm|pybind11|spdlog|fmt::|\bqd::", header.read_text()), header
 

@@ -1,5 +1,6 @@
 """Checks an installed Python package. `./dev package --check` runs it outside the checkout, beside `examples/`."""
 
+import importlib.metadata
 import re
 import subprocess
 import sys
@@ -44,6 +45,10 @@ assert start < 0 and abs(end / start - 1) < 0.01, output
 if "--wheel" in sys.argv:
     for name, path in re.findall(r"(\S+) => (.+) \(", run("ldd", qd._core.__file__)):
         assert SYSTEM_LIBRARY.match(name) or Path(path).resolve().is_relative_to(sys.prefix), f"it needs {path}"
+    files = importlib.metadata.files("quadrants")
+    licences = {file.stem.lower() for file in files if file.parent.name == "third-party" and file.read_binary()}
+    bundled = {re.match(r"lib([a-z]+)", file.name)[1] for file in files if file.parent.name == "quadrants.libs"}
+    assert bundled and bundled | {"llvm", "lld", "libclc", "pybind11"} <= licences, (bundled, licences)
     for order in ("quadrants, numba, torch", "torch, numba, quadrants"):
         Path("beside_others.py").write_text(BESIDE_OTHERS.format(order))
         run(sys.executable, "beside_others.py")
