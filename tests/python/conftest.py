@@ -1,11 +1,10 @@
-import functools
 import os
 import tempfile
-from pathlib import Path
 
 import pytest
 
 import quadrants as qd
+from cpu_targets import CPU_TARGETS, host_targets
 
 # Check the IR after every pass, and the LLVM module, in all tests.
 os.environ["QD_VERIFY"] = "1"
@@ -13,21 +12,9 @@ os.environ["QD_VERIFY"] = "1"
 _CACHE = tempfile.TemporaryDirectory(prefix="quadrants-cache-")
 os.environ["QD_OFFLINE_CACHE_FILE_PATH"] = _CACHE.name
 
-# Best first, each with the /proc/cpuinfo flags that it needs.
-CPU_TARGETS = {
-    "avx512": {"avx512f", "avx512bw", "avx512dq", "avx512vl"},
-    "avx2": {"avx2", "fma"},
-    "sse": {"sse4_2", "popcnt"},
-}
 CPU_LANES = (1, 4, 8, 16, 32)
 CPU_VARIANTS = [pytest.param((target, None), id=target) for target in CPU_TARGETS]
 CPU_VARIANTS += [pytest.param((None, lanes), id=f"lanes{lanes}") for lanes in CPU_LANES]
-
-
-@functools.cache
-def host_targets():
-    flags = set(Path("/proc/cpuinfo").read_text().split())
-    return [target for target, needed in CPU_TARGETS.items() if needed <= flags]
 
 
 @pytest.fixture(params=CPU_VARIANTS)

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import quadrants as qd
-from conftest import host_targets
+from cpu_targets import host_targets
 from quadrants import _core
 
 pytestmark = pytest.mark.usefixtures("caching")
