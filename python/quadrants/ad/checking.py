@@ -39,7 +39,7 @@ class CheckingRecorder(Recorder):
                 self._start[identity_of(array)] = Snapshot(array)
         self._calls.append(functools.partial(forward, *passed))
 
-    def before_host_write(self, container: Container, key: Any = ...) -> None:
+    def before_host_write(self, container: Container, key: Any = ..., component: tuple[int, ...] = ()) -> None:
         raise QuadrantsRuntimeError("with grad_check, only kernels may write to arrays inside the tape")
 
     def call_replaced(self, call: Callable[[], Any], reverse: Callable[[], Any] | None) -> Any:

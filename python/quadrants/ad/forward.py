@@ -12,6 +12,7 @@ import numpy as np
 from quadrants.ad.interception import Differentiator, clear, differentiating, require_outermost
 from quadrants.ad.kernels import ForwardKernel
 from quadrants.ad.tape import bare, clear_derivatives
+from quadrants.ad.views import ViewWatch, clear_where
 from quadrants.lang.exception import QuadrantsRuntimeError
 from quadrants.lang.kernel import Kernel
 from quadrants.storage.containers import Container, Field
@@ -49,6 +50,7 @@ class FwdMode(Differentiator):
         if self.clear_gradients:
             clear_derivatives("dual")
         self.param.dual.from_numpy(seed.reshape(shape))
+        self._watch = ViewWatch()
         self._context.enter_context(differentiating(self))
         return self
 
@@ -58,12 +60,19 @@ class FwdMode(Differentiator):
             self.param.dual.fill(0)
 
     def launch(self, kernel: Kernel, arguments: tuple[Any, ...]) -> Any:
-        return kernel._derived(ForwardKernel)(*arguments)
+        for container, changed in self._watch.changes(self.is_computed):
+            clear_where(container.dual, changed)
+        result = kernel._derived(ForwardKernel)(*arguments)
+        self._watch.remember(self.is_computed)
+        return result
 
-    def before_host_write(self, container: Container, key: Any = ...) -> None:
-        if container is not self.param and (dual := self.derivative_of(container)) is not None:
+    def is_computed(self, container: Container) -> bool:
+        return container is not self.param and container.has_dual()
+
+    def before_host_write(self, container: Container, key: Any = ..., component: tuple[int, ...] = ()) -> None:
+        if self.is_computed(container):
             with differentiating(None):
-                clear(dual, key)
+                clear(container.dual, key, component)
 
     def call_replaced(self, call: Callable[[], Any], reverse: Callable[[], Any] | None) -> Any:
         with differentiating(None if reverse is None else self):

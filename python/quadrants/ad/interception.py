@@ -9,10 +9,12 @@ from typing import Any
 
 from quadrants import _core
 from quadrants.ad.kernels import DerivedKernel
+from quadrants.ad.views import ViewWatch, scalars_at
 from quadrants.lang import state
 from quadrants.lang.exception import QuadrantsRuntimeError
 from quadrants.lang.kernel import Kernel
 from quadrants.storage.containers import Container
+from quadrants.storage.fields import whole_of
 from quadrants.storage.memory import copy_kernel
 
 _lock = threading.Lock()
@@ -21,12 +23,29 @@ _users = 0
 
 class Differentiator:
     kind: str  # "grad" or "dual"
+    _watch: ViewWatch
 
     def launch(self, kernel: Kernel, arguments: tuple[Any, ...]) -> Any:
         raise NotImplementedError
 
-    def before_host_write(self, container: Container, key: Any = ...) -> None:
-        """The host is about to set one element, or all of them."""
+    def before_host_write(self, container: Container, key: Any = ..., component: tuple[int, ...] = ()) -> None:
+        """The host is about to set all elements, one of them, or one of its components."""
+        raise NotImplementedError
+
+    def before_component_write(self, place: Any, key: Any) -> None:
+        """The host is about to write to a vector or matrix, which may be a container's element."""
+        for container, index, component in scalars_at(place, key):
+            self.before_host_write(container, index, component)
+
+    def before_view(self, container: Container) -> None:
+        """Another library is about to get a view."""
+        whole = whole_of(container)
+        if id(whole) not in self._watch.viewed:
+            self._watch.viewed[id(whole)] = whole
+            self._watch.remember(lambda each: each is whole and self.is_computed(each))
+
+    def is_computed(self, container: Container) -> bool:
+        """Whether a write by the host would end a chain."""
         raise NotImplementedError
 
     def call_replaced(self, call: Callable[[], Any], reverse: Callable[[], Any] | None) -> Any:
@@ -46,9 +65,11 @@ class Differentiator:
         return None if derivative is None or derivative._storage is None else derivative
 
 
-def clear(derivative: Container, key: Any) -> None:
+def clear(derivative: Container, key: Any, component: tuple[int, ...]) -> None:
     if key is ...:
         derivative.fill(0)
+    elif component:
+        derivative[key][component] = 0
     else:
         derivative[key] = 0
 

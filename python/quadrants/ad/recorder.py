@@ -15,6 +15,8 @@ from typing import Any
 from quadrants.ad.interception import Differentiator, clear, differentiating
 from quadrants.ad.launches import Recorded, RecordingKernel, ValidatingKernel, identity_of
 from quadrants.ad.snapshots import Snapshot, can_save
+from quadrants.ad.views import ViewWatch, clear_where
+from quadrants.interop import pytorch
 from quadrants.lang import state
 from quadrants.lang.exception import QuadrantsRuntimeError
 from quadrants.lang.kernel import Kernel
@@ -52,6 +54,8 @@ class Recorder(Differentiator):
         self._needs_all = False  # there is no telling what a hand-written reverse reads
         self._sums: Any = None
         self._sums_left = -1
+        self._watch = ViewWatch()
+        self._versions: dict[int, int] = {}  # of the written tensors that have gradients
 
     def _reserve_sums(self, count: int) -> tuple[Any, int]:
         if count > self._sums_left:
@@ -63,6 +67,13 @@ class Recorder(Differentiator):
     def _is_needed(self, array: Any) -> bool:
         return not self._strict and (self._needs_all or identity_of(array) in self._needed)
 
+    def is_computed(self, container: Container) -> bool:
+        return container.has_grad() and (self._needs_all or id(whole_of(container)._storage) in self.written)
+
+    def _end_chains_at_changes(self, is_wanted: Callable[[Container], bool]) -> None:
+        for container, changed in self._watch.changes(is_wanted):
+            self._undo.append(functools.partial(clear_where, container.grad, changed))
+
     def launch(self, kernel: Kernel, arguments: tuple[Any, ...]) -> Any:
         recorded: Recorded = kernel._derived(ValidatingKernel if self._strict else RecordingKernel)._specialize(
             arguments
@@ -70,6 +81,13 @@ class Recorder(Differentiator):
         found = recorded.fetch(arguments)
         arrays = list(recorded.arrays(found))
         _refuse_recurrences(kernel, arrays)
+        touched = {identity_of(array) for array, _ in arrays}
+        self._end_chains_at_changes(lambda each: id(each._storage) in touched)
+        if any(self.written[key]._version != self._versions[key] for key in touched & self._versions.keys()):
+            raise QuadrantsRuntimeError(
+                f"{kernel._source.heading()}PyTorch has changed a tensor in place since a kernel on this tape wrote it;"
+                " make the change in a kernel, or use qd.ad.torch_function"
+            )
         before, after = [], []
         # An array may be passed twice, to be read as one parameter and written as another.
         read_first = {identity_of(a) for a, use in arrays if use.read_first or (use.needed and not use.written)}
@@ -84,13 +102,16 @@ class Recorder(Differentiator):
         result = recorded.forward(*passed)
         self._undo += [*after, *([functools.partial(recorded.reverse, *passed)] if recorded.reverse else []), *before]
         self._needed |= {identity_of(array): array for array, use in arrays if use.needed}
-        self.written |= {identity_of(array): array for array, use in arrays if use.written}
+        written = {identity_of(array): array for array, use in arrays if use.written}
+        self.written |= written
+        self._versions |= {key: a._version for key, a in written.items() if pytorch.is_tensor(a) and a.requires_grad}
+        self._watch.remember(lambda each: id(each._storage) in written and each.has_grad())
         return result
 
     def note_launch(self, arrays: list[tuple[Any, Any]], passed: tuple[Any, ...], forward: Callable[..., Any]) -> None:
         """For subclasses: `forward(*passed)` is about to run."""
 
-    def before_host_write(self, container: Container, key: Any = ...) -> None:
+    def before_host_write(self, container: Container, key: Any = ..., component: tuple[int, ...] = ()) -> None:
         whole = whole_of(container)._as_ndarray()
         if self._is_needed(whole):
             with differentiating(None):
@@ -99,22 +120,24 @@ class Recorder(Differentiator):
                 else:
                     self._undo.append(_ElementSnapshot(whole, container, key))
         # Until a kernel has written it, the array is an input, and its gradient is for the user to read.
-        gradient = self.derivative_of(container)
-        if gradient is not None and (self._needs_all or identity_of(whole) in self.written):
-            self._undo.append(functools.partial(clear, gradient, key))
+        if self.is_computed(container):
+            self._undo.append(functools.partial(clear, container.grad, key, component))
 
     def call_replaced(self, call: Callable[[], Any], reverse: Callable[[], Any] | None) -> Any:
+        self._end_chains_at_changes(lambda _: True)
         with differentiating(None):
             result = call()
         if reverse is not None:
             self._undo.append(reverse)
             self._needs_all = True
+        self._watch.remember(self.is_computed)
         return result
 
     def run_backwards(self) -> None:
         """Afterwards, the arrays that had to be put back hold their last values again."""
         if state.program is not self._program:
             raise QuadrantsRuntimeError("the recorded kernels were freed by qd.reset() or qd.init()")
+        self._end_chains_at_changes(lambda each: each._storage is not None)
         last: dict[int, Snapshot] = {}
         with differentiating(None):
             try:

@@ -5,6 +5,7 @@ into each other at a rate of one over the gap between their values. Where a gap 
 the results, whose values are moved apart: see core/autodiff/twins.h.
 """
 
+import functools
 import itertools
 from typing import Any
 
@@ -55,9 +56,12 @@ def _turned(vectors: Any, rates: dict[tuple[int, int], Any]) -> Any:
     return Matrix([[entry(row, j) for j in range(n)] for row in rows])
 
 
-def _turned_with_twin(vectors: Any, rates: dict[tuple[int, int], Any]) -> Any:
+def _turned_with_twin(vectors: Any, rates: dict[tuple[int, int], Any], gaps: dict[tuple[int, int], Any]) -> Any:
+    """`gaps` are negative where they have closed. The vectors are marked with that."""
     exact, twin = (_turned(vectors, {pair: both[k] for pair, both in rates.items()}) for k in range(2))
-    return _with_twin(vectors, exact, vectors, twin)
+    nearest = [functools.reduce(ops.min, (gap for pair, gap in gaps.items() if k in pair)) for k in range(vectors.n)]
+    repeated = Matrix([[ops.cast(gap < 0, gap.dtype) for gap in nearest]] * vectors.n)
+    return expr.apply("twin", (_with_twin(vectors, exact, vectors, twin), repeated))
 
 
 def of_svd(A: Any, u: Rows, values: list[Any], v: Rows) -> tuple[Rows, list[Any], Rows]:
@@ -66,14 +70,15 @@ def of_svd(A: Any, u: Rows, values: list[Any], v: Rows) -> tuple[Rows, list[Any]
     apart = list(s)
     for i in reversed(range(n - 1)):
         apart[i] = ops.max(s[i], ops.abs(apart[i + 1]) + _least_gap(s[i], s[i + 1], s[0]))
-    left, right = {}, {}
+    left, right, gaps = {}, {}, {}
     for i, j in itertools.combinations(range(n), 2):
         least = _least_gap(s[i], s[j], s[0])
         together = _rates((P[i, j] + P[j, i]) * half, s[j] - s[i], least, apart[j] - apart[i])
         against = _rates((P[i, j] - P[j, i]) * half, s[j] + s[i], least, apart[j] + apart[i])
         left[i, j], right[i, j] = together + against, together - against
+        gaps[i, j] = ops.abs(ops.abs(s[j]) - ops.abs(s[i])) - least
     diagonal = _with_twin(Vector(s), Vector([P[i, i] for i in range(n)]), Vector(apart), Vector(apart))
-    return rows_of(_turned_with_twin(U, left)), list(diagonal), rows_of(_turned_with_twin(V, right))
+    return rows_of(_turned_with_twin(U, left, gaps)), list(diagonal), rows_of(_turned_with_twin(V, right, gaps))
 
 
 def of_rotation(A: Any, u: Rows, values: list[Any], v: Rows) -> Rows:
@@ -94,12 +99,12 @@ def of_eigenpairs(A: Any, values: Any, vectors: Any) -> tuple[Any, Any]:
     apart = list(s)
     for i in range(1, n):
         apart[i] = ops.max(s[i], apart[i - 1] + _least_gap(s[i - 1], s[i], largest))
-    rates = {
-        (i, j): _rates(P[i, j], s[j] - s[i], _least_gap(s[i], s[j], largest), apart[j] - apart[i])
-        for i, j in itertools.combinations(range(n), 2)
-    }
+    rates, gaps = {}, {}
+    for i, j in itertools.combinations(range(n), 2):
+        least = _least_gap(s[i], s[j], largest)
+        rates[i, j], gaps[i, j] = _rates(P[i, j], s[j] - s[i], least, apart[j] - apart[i]), s[j] - s[i] - least
     diagonal = _with_twin(Vector(s), Vector([P[i, i] for i in range(n)]), Vector(apart), Vector(apart))
-    return diagonal, _turned_with_twin(V, rates)
+    return diagonal, _turned_with_twin(V, rates, gaps)
 
 
 def of_positive_part(A: Any, result: Any, values: list[Any], vectors: Any) -> Any:

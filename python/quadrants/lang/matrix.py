@@ -66,6 +66,8 @@ class Matrix(Operand):
         if self.entries.base is None and self.entries.dtype == np.int64 and holds_floats(np.asarray(value).dtype):
             self.entries = self.entries.astype(np.float64)
         warn_if_truncated(np.asarray(value), self.entries.dtype)
+        if self.entries.base is not None and (differentiator := state.thread.differentiator) is not None:
+            differentiator.before_component_write(self.entries, numpy_index(key))
         self.entries[numpy_index(key)] = value
 
     def __setattr__(self, name: str, value: Any) -> None:

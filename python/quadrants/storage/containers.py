@@ -41,6 +41,7 @@ class Container(_core.Elements, Exchange):
     dual: Any = None
     _grid: Grid | None = None
     _absence = UNPLACED
+    _is_viewed = False  # another library has been given a view
 
     def __init__(self, element: Element) -> None:
         self.dtype: DataType = element.dtype
@@ -120,6 +121,11 @@ class Container(_core.Elements, Exchange):
         if (differentiator := state.thread.differentiator) is not None:
             differentiator.before_host_write(self, key)
 
+    def _before_view(self) -> None:
+        self._is_viewed = True
+        if (differentiator := state.thread.differentiator) is not None:
+            differentiator.before_view(self)
+
     def __iter__(self) -> Any:
         raise TypeError("only a kernel's `for` can loop over a field or ndarray; on the host, use to_numpy()")
 
@@ -157,7 +163,10 @@ class Container(_core.Elements, Exchange):
         if converts:
             elements, ours = memory.elements(), BY_NUMPY.get(dtype)
             return np.asarray(elements if ours is None else host_math.cast(elements, ours), dtype, order="C")
-        return memory.elements() if isinstance(memory, HostMemory) and not copy else memory.copy_out()
+        if copy or not isinstance(memory, HostMemory):
+            return memory.copy_out()
+        self._before_view()
+        return memory.elements()
 
     def _accepted(self, array: Any) -> np.ndarray:
         """Return `array` in this container's shape, with a type that NumPy converts as kernels do."""

@@ -58,6 +58,8 @@ class _HostMatrix(Matrix):
         is_plain = (kind is float and code in "fd") or (kind is int and code in "fdil" and abs(value) < 2**31)
         if not (is_plain and -_F32_MAX < value < _F32_MAX):
             value = converted(value, BY_NUMPY[entries.dtype])
+        if (differentiator := state.thread.differentiator) is not None:
+            differentiator.before_component_write(entries, matrix.numpy_index(key))
         entries[key if type(key) is int else matrix.numpy_index(key)] = value
 
 
@@ -120,6 +122,8 @@ class _GpuMatrix(Matrix):
 
     def __setitem__(self, key: Any, value: Any) -> None:
         state.require_host("changing a host vector or matrix")
+        if (differentiator := state.thread.differentiator) is not None:
+            differentiator.before_component_write(self, matrix.numpy_index(key))
         self._memory.write(np.asarray(self._offsets[matrix.numpy_index(key)]), value)
 
 

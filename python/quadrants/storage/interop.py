@@ -27,6 +27,7 @@ class Exchange:
 
         def _strided_storage(self) -> _core.Storage: ...
         def _before_write(self) -> None: ...
+        def _before_view(self) -> None: ...
         def to_numpy(self) -> np.ndarray: ...
         def from_numpy(self, array: Any) -> None: ...
 
@@ -38,7 +39,9 @@ class Exchange:
 
     def to_dlpack(self, versioned: bool = False) -> object:
         """Return a DLPack capsule that views the elements. It does not wait for a GPU."""
-        return _core.to_dlpack(self._exchanged_storage("to_dlpack"), bool(versioned))
+        storage = self._exchanged_storage("to_dlpack")
+        self._before_view()
+        return _core.to_dlpack(storage, bool(versioned))
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return _core.dlpack_device(self._strided_storage())
@@ -59,6 +62,7 @@ class Exchange:
             raise BufferError(f"this array is on the DLPack device {own}, and can leave it only as a copy on the CPU")
         waiting = dlpack.consumer_stream(target[0], stream)
         versioned = max_version is not None and max_version[0] >= 1
+        self._before_view()
         capsule = _core.to_dlpack(storage, versioned, copy=bool(copy) or target != own, to_host=to_host)
         if waiting is not None:
             _core.hand_over(storage, waiting)
@@ -80,6 +84,7 @@ class Exchange:
         if not copy:
             own = pytorch.device_of(storage)
             if own is not None and (device is None or _is_same_device(torch.device(device), own)):
+                self._before_view()
                 return _reshaped(_view(storage), shape)
             if copy is not None:
                 cause = "PyTorch cannot use its GPU" if own is None else f"it is on {own}, not on {device}"

@@ -72,7 +72,7 @@ void Activity::for_each_input(Value vertex, bool smooth, auto&& visit) const {
     return;
   }
   visit(parent_[vertex]);
-  if (op == Op::Attach) operands = operands.first(1);
+  if (op == Op::Attach || op == Op::Twin) operands = operands.first(1);
   if (is_loop(op)) {
     visit(f_.region(vertex).yields[0]);
     operands = operands.first(op == Op::For ? 2 : 0);
@@ -140,7 +140,7 @@ Activity::Set Activity::needed(Value control, const Values& also) const {
       if (active_[operands[i]]) inputs |= derivative_inputs(op, i);
     }
     if (inputs & 1) read.push_back(operands[0]);
-    if (inputs & 2) read.push_back(operands[1]);
+    if ((inputs & 2) || op == Op::Twin) read.push_back(operands[1]);
     if (inputs & kResultBit) read.push_back(value);
   };
   if (control == kNoValue) {

@@ -14,6 +14,7 @@
 #include "quadrants/core/autodiff/checkpoints.h"
 #include "quadrants/core/autodiff/derivatives.h"
 #include "quadrants/core/autodiff/prepare.h"
+#include "quadrants/core/autodiff/twins.h"
 #include "quadrants/core/passes/rewriter.h"
 
 namespace qd::ad {
@@ -175,6 +176,7 @@ class Reversal : public Rewriter {
     const Term g = total(value);
     const Values operands = mapped(old.operands(value));
     const Application node{old[value].op, operands, mapped(value)};
+    if (node.op == Op::Twin && g.value != kNoValue) check_determined(b, operands[1], g.value);
     if (node.op == Op::Mul && old.operand(value, 0) == old.operand(value, 1) && g.value != kNoValue) {
       // The squares in a norm then share all but one product.
       const Value twice = b.binary(Op::Add, g.value, g.value);

@@ -1,6 +1,7 @@
 #include "quadrants/core/autodiff/activity.h"
 #include "quadrants/core/autodiff/derivatives.h"
 #include "quadrants/core/autodiff/prepare.h"
+#include "quadrants/core/autodiff/twins.h"
 #include "quadrants/core/passes/rewriter.h"
 
 namespace qd::ad {
@@ -36,6 +37,7 @@ class Tangents : public Rewriter {
       tangent_[value] = b.select(operands[0], tangent(old.operand(value, 1)), tangent(old.operand(value, 2)));
       return;
     }
+    if (node.op == Op::Twin) check_determined(b, operands[1], tangent(old.operand(value, 0)));
     Value sum = kNoValue;
     for (size_t i = 0; i < operands.size(); ++i) {
       if (!activity_.is_active(old.operand(value, i)) || !has_derivative(node.op, i)) continue;

@@ -124,7 +124,8 @@ class Unmarking : public Rewriter {
   using Rewriter::Rewriter;
 
   void rewrite(Value value) override {
-    if (old[value].op != Op::Attach || old.operand(value, 0) == old.operand(value, 1)) return copy(value);
+    const Op op = old[value].op;
+    if (op != Op::Twin && (op != Op::Attach || old.operand(value, 0) == old.operand(value, 1))) return copy(value);
     map(value, mapped(old.operand(value, 0)));
   }
 };

@@ -128,3 +128,86 @@ def test_solve_and_eig():
         return np.array([[z.real, z.imag] for z in values])
 
     check(lambda A: qd.eig(A)[0], on_host, np.array([[[2.0, 1], [1, 2]], [[1, 2], [0, 3]], [[1, -2], [2, 1]]]))
+
+
+def through_arrays(inputs):
+    """Return a function of the singular values whose factors pass between kernels, and its arrays."""
+    a, u, s, v, b = (qd.Matrix.field(2, 2, qd.f64, len(inputs), needs_grad=True, needs_dual=True) for _ in range(5))
+    a.from_numpy(np.array(inputs))
+
+    @qd.kernel
+    def split():
+        for i in a:
+            u[i], s[i], v[i] = qd.svd(a[i])
+
+    @qd.kernel
+    def join():
+        for i in a:
+            b[i] = u[i] @ qd.log(s[i] + 1) @ v[i].transpose()
+
+    return split, join, a, b
+
+
+@pytest.mark.qd(default_fp=qd.f64)
+def test_stored_factors_are_right_where_a_repeated_value_does_not_matter():
+    m, weights = np.array([[2.0, 0.3], [0.1, 1]]), np.array([[1.0, 2], [3, 4]])
+    split, join, a, b = through_arrays([m, np.eye(2)])
+    split()
+    b.grad[0] = weights
+    join.grad()
+    split.grad()
+    steps = 1e-6 * np.eye(4).reshape(4, 2, 2)
+    slopes = [((log_stretch_on_host(m + d) - log_stretch_on_host(m - d)) * weights).sum() / 2e-6 for d in steps]
+    np.testing.assert_allclose(a.grad.to_numpy().reshape(2, 4), [slopes, [0] * 4], atol=1e-7)
+
+
+@on_cpu
+def test_stored_factors_of_a_repeated_value_are_refused():
+    split, join, a, b = through_arrays([np.eye(2)])
+    refusal = r"u\[i\], s\[i\], v\[i\] = qd.svd(.|\n)*repeated value"
+    split()
+    b.grad.fill(1)
+    join.grad()
+    with pytest.raises(qd.QuadrantsAssertionError, match=refusal):
+        split.grad()
+    with pytest.raises(qd.QuadrantsAssertionError, match=refusal), qd.ad.FwdMode(b, a, [0, 1, 0, 0]):
+        split()
+
+
+@on_cpu
+def test_eigenvector_is_refused_only_if_its_own_value_repeats():
+    a = qd.Matrix.field(3, 3, qd.f64, (), needs_grad=True)
+    vector = qd.Vector.field(3, qd.f64, (), needs_grad=True)
+
+    @qd.kernel
+    def pick(column: int):
+        _, V = qd.sym_eig(a[None])
+        vector[None] = V[:, 0]
+        if column != 0:
+            vector[None] = [V[0, column], V[1, column], V[2, column]]
+
+    a[None] = np.diag([1.0, 1, 3])
+    pick(2)
+    vector.grad[None] = [vector[None].z, 0, 0]
+    pick.grad(2)
+    np.testing.assert_allclose(a.grad[None].to_numpy(), [[0, 0, 0.25], [0, 0, 0], [0.25, 0, 0]], atol=1e-12)
+    vector.grad.fill(1)
+    with pytest.raises(qd.QuadrantsAssertionError, match="repeated value"):
+        pick.grad(1)
+
+
+@on_cpu
+def test_repeated_values_through_branches_and_loops():
+    count = qd.field(int, ())
+    count[None] = 2
+
+    @qd.func
+    def function(A):
+        U, S, V = qd.svd(A)
+        for k in range(count[None]):
+            S[k, k] = S[k, k] ** (count[None] + 1) if S[k, k] > 0 else 0.0
+        if count[None] > 0:
+            U, V = -U, -V
+        return U @ S @ V.transpose()
+
+    check(function, lambda m: m @ m.T @ m, matrices(2))

@@ -253,3 +253,64 @@ def test_fields_are_freed_afterwards():
     for _ in range(2):
         gc.collect()
     assert [reference() for reference in references] == [None, None]
+
+
+def set_component(y, _):
+    y[1].y = 5.0
+
+
+def set_swizzle(y, _):
+    y[1].yx = 5.0, 7.0
+
+
+def set_through_slice(y, _):
+    y[1][1:][0] = 5.0
+
+
+def set_to_same_value(y, _):
+    y[1][1] = y[1][1]
+
+
+def set_through_new_view(y, _):
+    y.to_numpy(copy=False)[1, 1] = 5.0
+
+
+def set_through_old_view(_, view):
+    view[1, 1] = 5.0
+
+
+def check_chain_ends(write, view_of=lambda y: None, **layout):
+    x, loss = field([1, 2, 3]), field(0)
+    y = qd.Vector.field(2, qd.f64, 3, needs_grad=True, needs_dual=True, **layout)
+    view = view_of(y)
+
+    @qd.kernel
+    def spread():
+        for i in x:
+            y[i] = x[i] * qd.Vector([1, 10])
+
+    @qd.kernel
+    def gather():
+        for i in x:
+            loss[None] += y[i].sum()
+
+    expected = [11, 0 if write is set_swizzle else 1, 11]
+    for context in qd.ad.Tape(loss), qd.ad.FwdMode(loss, x, [1, 1, 1]):
+        with context:
+            spread()
+            write(y, view)
+            gather()
+    assert x.grad.to_numpy().tolist() == expected
+    assert loss.dual[None] == sum(expected)
+
+
+@everywhere
+@pytest.mark.parametrize("write", [set_component, set_swizzle, set_through_slice, set_to_same_value])
+def test_write_to_a_component_ends_the_chain(write):
+    check_chain_ends(write, layout=qd.Layout.SOA if write is set_component else qd.Layout.AOS)
+
+
+@on_cpu
+def test_write_through_a_numpy_view_ends_the_chain():
+    check_chain_ends(set_through_new_view)
+    check_chain_ends(set_through_old_view, lambda y: y.to_numpy(copy=False))
