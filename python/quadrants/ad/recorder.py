@@ -15,8 +15,7 @@ from typing import Any
 from quadrants.ad.interception import Differentiator, clear, differentiating
 from quadrants.ad.launches import Recorded, RecordingKernel, ValidatingKernel, identity_of
 from quadrants.ad.snapshots import Snapshot, can_save
-from quadrants.ad.views import ViewWatch, clear_where
-from quadrants.interop import pytorch
+from quadrants.ad.views import TensorVersions, ViewWatch, clear_where
 from quadrants.lang import state
 from quadrants.lang.exception import QuadrantsRuntimeError
 from quadrants.lang.kernel import Kernel
@@ -55,7 +54,7 @@ class Recorder(Differentiator):
         self._sums: Any = None
         self._sums_left = -1
         self._watch = ViewWatch()
-        self._versions: dict[int, int] = {}  # of the written tensors that have gradients
+        self._versions = TensorVersions()
 
     def _reserve_sums(self, count: int) -> tuple[Any, int]:
         if count > self._sums_left:
@@ -83,7 +82,7 @@ class Recorder(Differentiator):
         _refuse_recurrences(kernel, arrays)
         touched = {identity_of(array) for array, _ in arrays}
         self._end_chains_at_changes(lambda each: id(each._storage) in touched)
-        if any(self.written[key]._version != self._versions[key] for key in touched & self._versions.keys()):
+        if any(self._versions.has_changed(array) for array, _ in arrays):
             raise QuadrantsRuntimeError(
                 f"{kernel._source.heading()}PyTorch has changed a tensor in place since a kernel on this tape wrote it;"
                 " make the change in a kernel, or use qd.ad.torch_function"
@@ -104,7 +103,8 @@ class Recorder(Differentiator):
         self._needed |= {identity_of(array): array for array, use in arrays if use.needed}
         written = {identity_of(array): array for array, use in arrays if use.written}
         self.written |= written
-        self._versions |= {key: a._version for key, a in written.items() if pytorch.is_tensor(a) and a.requires_grad}
+        for array, use in arrays:
+            self._versions.remember(array, use.written)
         self._watch.remember(lambda each: id(each._storage) in written and each.has_grad())
         return result
 
@@ -131,6 +131,7 @@ class Recorder(Differentiator):
             self._undo.append(reverse)
             self._needs_all = True
         self._watch.remember(self.is_computed)
+        self._versions.remember_again()
         return result
 
     def run_backwards(self) -> None:

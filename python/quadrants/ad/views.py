@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from quadrants.interop import pytorch
 from quadrants.lang import state
 from quadrants.storage.containers import Container
 from quadrants.storage.fields import whole_of
@@ -61,6 +62,29 @@ class ViewWatch:
                 bits = f"u{now.itemsize}"
                 if (changed := np.asarray(now.view(bits) != before.view(bits))).any():
                     yield container, changed
+
+
+class TensorVersions:
+    """PyTorch counts the writes to a tensor and its views, those of launches included."""
+
+    def __init__(self) -> None:
+        self._seen: dict[int, tuple[Any, int]] = {}
+
+    @staticmethod
+    def _key(array: Any) -> int | None:
+        return array.untyped_storage()._cdata if pytorch.is_tensor(array) else None
+
+    def remember(self, array: Any, is_written: bool) -> None:
+        key = self._key(array)
+        if key is not None and (key in self._seen or (is_written and array.requires_grad)):
+            self._seen[key] = array, array._version
+
+    def remember_again(self) -> None:
+        self._seen = {key: (tensor, tensor._version) for key, (tensor, _) in self._seen.items()}
+
+    def has_changed(self, array: Any) -> bool:
+        key = self._key(array)
+        return key is not None and key in self._seen and self._seen[key][1] != array._version
 
 
 def clear_where(derivative: Container, changed: np.ndarray) -> None:

@@ -1,9 +1,11 @@
 // The two ways to use reverse mode: by hand, and from a tape.
 #include <algorithm>
 #include <memory>
+#include <ranges>
 
 #include "quadrants/core/analysis/resources.h"
 #include "quadrants/core/autodiff/adjoints.h"
+#include "quadrants/core/autodiff/checkpoints.h"
 #include "quadrants/core/autodiff/overwrites.h"
 #include "quadrants/core/autodiff/prepare.h"
 #include "quadrants/core/passes/rewriter.h"
@@ -107,6 +109,58 @@ class Unfusing : public Rewriter {
   Activity::Set decisive_;
 };
 
+// A field of rank 0 that is both read and written, such as a running maximum, is kept in a variable. Its passing values
+// can then be computed again, and a tape need only save the first.
+class Localising : public Rewriter {
+ public:
+  Localising(Function& function, const Options& options) : Rewriter(function) {
+    std::map<ArrayId, Values> users;
+    old.walk(old.body, [&](Value value) {
+      if (names_array(old[value].op) && !is_temporary(old.array_of(value))) users[old[value].imm].push_back(value);
+    });
+    const auto reads = [&](Value value) {
+      return old[value].op == Op::Load || (old[value].op == Op::Atomic && old[value].combine != Combine::Add);
+    };
+    const auto writes = [&](Value value) { return is_write(old[value].op); };
+    const auto is_plain = [&](Value value) { return old[value].op == Op::Load || writes(value); };
+    for (const auto& [id, uses] : users) {
+      const Array& array = old.arrays[id];
+      const auto may_overlap = [&, self = id](ArrayId other) {
+        return !old.arrays[other].is_field || (other != self && old.arrays[other].alias_class == array.alias_class);
+      };
+      if (options.derivatives.contains(id) && array.rank() == array.element_rank &&
+          std::ranges::all_of(uses, is_plain) && std::ranges::any_of(uses, reads) &&
+          std::ranges::any_of(uses, writes) && std::ranges::none_of(users | std::views::keys, may_overlap)) {
+        variables_[id] = 0;
+      }
+    }
+  }
+
+ private:
+  void rewrite_nodes(std::span<const Value> nodes) override {
+    if (nodes.data() != old.body.nodes.data()) return Rewriter::rewrite_nodes(nodes);
+    for (auto& [field, variable] : variables_) {
+      const Array& array = old.arrays[field];
+      variable = b.declare(array_like(array, Space::Local, array.type, array.name), b.depth());
+      copy_elements(variable, variable, field);
+    }
+    Rewriter::rewrite_nodes(nodes);
+    for (const auto& [field, variable] : variables_) copy_elements(variable, field, variable);
+  }
+
+  void copy_elements(ArrayId shape, ArrayId to, ArrayId from) {
+    for_each_element(b, shape, [&](const Values& indices) { b.store(to, indices, b.load(from, indices)); });
+  }
+
+  void rewrite(Value value) override {
+    const Node& node = old[value];
+    if (!is_access(node.op) || !variables_.contains(node.imm)) return copy(value);
+    map(value, b.emit(node.op, node.type, mapped(old.operands(value)), variables_.at(node.imm), node.combine));
+  }
+
+  std::map<ArrayId, ArrayId> variables_;
+};
+
 Values loads_to_sum(const Function& f, const Activity& activity, bool strict) {
   const Activity::Set needed = activity.needed();
   Values loads;
@@ -165,6 +219,7 @@ Function reverse(Function traced, const Options& options) {
 }
 
 Recording record(Function traced, const Options& options, Checksums where, bool strict) {
+  if (!strict) Localising(traced, options).run();
   prepare(traced, options, Mode::Reverse);
   {
     const Activity activity(traced, options);

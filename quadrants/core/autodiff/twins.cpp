@@ -15,6 +15,7 @@ using namespace ir;
 class TwinLowering : public Rewriter {
  public:
   explicit TwinLowering(Function& function) : Rewriter(function), shadows_(old.nodes.size()) {
+    find_reloads(old.body, {});
     do {
       grew_ = false;
       old.walk(old.body, [&](Value value) { spread(value); });
@@ -25,6 +26,7 @@ class TwinLowering : public Rewriter {
   // What is computed beside a value. For a variable, the arrays that keep these.
   struct Shadow {
     bool has_twin = false;
+    bool has_vectors = false;
     bool is_odd = false;  // its degree in the vectors
     Value twin = kNoValue;
     Value repeated = kNoValue;  // an f32, if it is odd: whether any of these vectors has a repeated value
@@ -35,10 +37,31 @@ class TwinLowering : public Rewriter {
   }
   bool is_mark(Value value) const { return old[value].op == Op::Twin && old[old.operand(value, 1)].op == Op::Cast; }
 
+  // For an array and the constants among the indices, the last store that is sure to have run.
+  using Stores = std::map<Values, Value>;
+
+  void find_reloads(const Region& region, Stores stores) {
+    for (const Value value : region.nodes) {
+      if (old.is_control(value) && old[value].op != Op::Parallel) {
+        for (const Region& inner : old.control(value).regions) find_reloads(inner, stores);
+      }
+      if (old[value].op == Op::Parallel) find_reloads(old.region(value), {});
+      if ((old[value].op != Op::Load && old[value].op != Op::Store) || is_variable(value)) continue;
+      Values key{static_cast<ArrayId>(old[value].imm)};
+      for (const Value index : old.indices(value)) key.push_back(old.constant(index) ? index : kNoValue);
+      if (old[value].op == Op::Store) {
+        stores[key] = old.stored_value(value);
+      } else if (const auto found = stores.find(key); found != stores.end()) {
+        reloads_[value] = found->second;
+      }
+    }
+  }
+
   void include(Shadow& to, const Shadow& from) {
-    grew_ |= (from.has_twin && !to.has_twin) || (from.is_odd && !to.is_odd);
-    to.has_twin |= from.has_twin;
-    to.is_odd |= from.is_odd;
+    for (const auto flag : {&Shadow::has_twin, &Shadow::has_vectors, &Shadow::is_odd}) {
+      grew_ |= from.*flag && !(to.*flag);
+      to.*flag |= from.*flag;
+    }
   }
 
   void spread(Value value) {
@@ -50,15 +73,18 @@ class TwinLowering : public Rewriter {
       }
       return;
     }
-    Shadow found{.has_twin = op == Op::Twin, .is_odd = is_mark(value)};
+    Shadow found{.has_twin = op == Op::Twin, .has_vectors = is_mark(value), .is_odd = is_mark(value)};
     for (const Value operand : old.operands(value)) {
       const Shadow& input = shadows_[operand];
       found.has_twin |= input.has_twin;
+      found.has_vectors |= input.has_vectors;
       found.is_odd = op == Op::Mul || op == Op::Div ? found.is_odd != input.is_odd : found.is_odd || input.is_odd;
     }
     if (is_variable(value)) {
       include(variables_[old[value].imm], found);
       shadows_[value] = variables_[old[value].imm];
+    } else if (const auto reload = reloads_.find(value); reload != reloads_.end()) {
+      shadows_[value].has_twin = shadows_[reload->second].has_twin && !shadows_[reload->second].has_vectors;
     } else if (is_float(old.type_of(value)) && info(op).effect == Effect::Pure && op != Op::Attach) {
       shadows_[value] = found;
     }
@@ -118,6 +144,12 @@ class TwinLowering : public Rewriter {
     }
   }
 
+  // Values that are stored and read again must be apart again. Their whole derivative comes through the memory.
+  void shadow_reload(Value load, Value stored) {
+    const Value is_same = b.binary(Op::Eq, mapped(load), mapped(stored));
+    shadows_[load].twin = detach(b, b.select(is_same, twin_of(stored), mapped(load)));
+  }
+
   // Shadows become further results.
   void rewrite_choice(Value value) {
     const Control& control = old.control(value);
@@ -155,6 +187,9 @@ class TwinLowering : public Rewriter {
     } else if (node.op == Op::Twin) {
       map(value, settled(old.operand(value, 0)));
       shadow.twin = settled(old.operand(value, 1));
+    } else if (shadow.has_twin && reloads_.contains(value)) {
+      copy(value);
+      shadow_reload(value, reloads_.at(value));
     } else if (shadow.has_twin) {
       copy(value);
       is_variable(value) ? shadow_variable(value) : shadow_pure(value);
@@ -167,6 +202,7 @@ class TwinLowering : public Rewriter {
 
   std::vector<Shadow> shadows_;
   std::map<ArrayId, Shadow> variables_;
+  std::map<Value, Value> reloads_;  // for a load, what it may well find
   bool grew_ = false;
 };
 
@@ -177,7 +213,8 @@ void lower_twins(Function& function) {
 }
 
 void check_determined(Builder& b, Value repeated, Value derivative) {
-  const Value holds = b.binary(Op::Or, b.binary_constant(Op::Eq, repeated, 0), b.binary_constant(Op::Eq, derivative, 0));
+  const Value holds =
+      b.binary(Op::Or, b.binary_constant(Op::Eq, repeated, 0), b.binary_constant(Op::Eq, derivative, 0));
   b.emit(Op::Check, Type::Void, std::array{holds}, b.function().sites.size());
   const std::string text =
       "a singular vector or eigenvector that is stored here belongs to a repeated value, so it has no derivative; call "

@@ -12,8 +12,8 @@ namespace qd::ad {
 // follows is repeated on the twins, and what reaches memory has the exact value and the sum of both derivatives.
 //
 // That is right only for an expression that is the same for any choice of the vectors, which one of odd degree in them
-// never is. So a Twin whose second operand is a condition, cast to a float, marks an entry of a vector, and says whether
-// its value is repeated. The only Twins that remain are such marks, on what reaches memory with an odd degree.
+// never is. So a Twin whose second operand is a condition, cast to a float, marks an entry of a vector, and says
+// whether its value is repeated. The only Twins that remain are such marks, on what reaches memory with an odd degree.
 void lower_twins(ir::Function& function);
 
 // Fails at run time if `derivative` passes through a remaining Twin whose second operand, `repeated`, is set.

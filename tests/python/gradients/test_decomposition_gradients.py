@@ -211,3 +211,19 @@ def test_repeated_values_through_branches_and_loops():
         return U @ S @ V.transpose()
 
     check(function, lambda m: m @ m.T @ m, matrices(2))
+
+
+@on_cpu
+def test_repeated_values_that_are_stored_and_read_again():
+    a, s, b = (qd.Matrix.field(2, 2, qd.f64, 1, needs_grad=True) for _ in range(3))
+
+    @qd.kernel
+    def rebuild():
+        for i in a:
+            U, s[i], V = qd.svd(a[i])
+            b[i] = U @ s[i] @ V.transpose()
+
+    a[0], b.grad[0] = np.eye(2), [[1, 2], [3, 4]]
+    rebuild()
+    rebuild.grad()
+    np.testing.assert_allclose(a.grad[0].to_numpy(), [[1, 2], [3, 4]], atol=1e-6)

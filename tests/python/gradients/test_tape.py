@@ -314,3 +314,25 @@ def test_write_to_a_component_ends_the_chain(write):
 def test_write_through_a_numpy_view_ends_the_chain():
     check_chain_ends(set_through_new_view)
     check_chain_ends(set_through_old_view, lambda y: y.to_numpy(copy=False))
+
+
+@everywhere
+def test_scalar_field_may_change_again_and_again_in_one_launch():
+    x, loss = field([1, 4, 3, 2]), field(0)
+
+    @qd.kernel
+    def largest_square():
+        for i in x:
+            qd.atomic_max(loss[None], x[i] ** 2)
+
+    @qd.kernel
+    def length():
+        for i in x:
+            loss[None] += x[i] ** 2
+        loss[None] = qd.sqrt(loss[None])
+
+    with qd.ad.Tape(loss):
+        largest_square()
+        length()
+    assert loss[None] == pytest.approx(46**0.5)
+    np.testing.assert_allclose(x.grad.to_numpy(), np.array([1, 8, 3, 2]) / 46**0.5)

@@ -73,3 +73,24 @@ def test_tensors_by_hand_and_on_a_tape():
         cubes(x, loss)
     cubes.grad(x, loss)
     assert torch.allclose(x.grad, 6 * x**2) and torch.allclose(loss, (x**3).sum())
+
+
+@pytest.mark.qd(include=["cpu"])
+def test_tape_refuses_a_change_in_place_between_launches():
+    @qd.kernel
+    def add(source: qd.types.ndarray(), to: qd.types.ndarray()):
+        for i in source:
+            to[i] += source[i]
+
+    x, y, loss = (torch.ones(1, requires_grad=True) for _ in range(3))
+    first, second = (half.requires_grad_() for half in torch.zeros(2).split(1))
+    with qd.ad.Tape(loss):
+        add(x, first)
+        add(x, second)
+        qd.ad.no_grad(add)(x, second)
+        add(first, loss)
+    assert x.grad.item() == 1
+    with pytest.raises(qd.QuadrantsRuntimeError, match="changed a tensor in place"), qd.ad.Tape(loss):
+        add(x, y)
+        y.detach().zero_()
+        add(y, loss)
