@@ -67,7 +67,7 @@ class Recorded(Specialization):
         super().__init__(forward, trace.captures, trace.fixed_storage, returned)
         passed = [*(steps[number] for number in self._passing), sums, offset]
         self.forward = _Unguarded(forward, passed, trace.fixed_storage, returned)
-        self.reverse = reverse and _Unguarded(reverse, passed, trace.fixed_storage, None)
+        self.reverse = _Unguarded(reverse, passed, trace.fixed_storage, None) if reverse else None
 
         wanted = set(self._passing)
         for number in reversed(range(len(steps))):
