@@ -18,7 +18,7 @@ class Exporter {
  public:
   explicit Exporter(std::string producer) : module_{.producer = std::move(producer)} {}
 
-  // Returns its number. `origin` may be empty. Its elements are saved as they are now, and nothing that lies between them.
+  // Returns its number. `origin` may be empty. Its elements are saved as they are now, and nothing between them.
   size_t add_field(std::string name, const Storage& storage, std::vector<int64_t> origin);
   // Compiles every variant for `options.target`. `examples` are the layouts that must run at full speed.
   aot::Build compile(const ir::Function& traced, CompileOptions options, std::vector<aot::Input> inputs,

@@ -1,5 +1,4 @@
 // A warm call of a fused function, which runs no Python unless that is what allocates its results.
-#include <alloca.h>
 #include <pybind11/numpy.h>
 
 #include <algorithm>
@@ -7,11 +6,9 @@
 #include "quadrants/python/fused_arguments.h"
 #include "quadrants/python/fused_guards.h"
 #include "quadrants/python/python_host.h"
+#include "quadrants/python/stack_span.h"
 #include "quadrants/python/values.h"
 #include "quadrants/runtime/threads.h"
-
-// Not a function, whose frame would take the memory with it.
-#define STACK_SPAN(T, count) std::span(static_cast<T*>(alloca((count) * sizeof(T))), (count))  // NOLINT(bugprone-*)
 
 namespace qd::python {
 namespace {

@@ -1,6 +1,5 @@
 #include "quadrants/python/plan.h"
 
-#include <alloca.h>
 #include <pybind11/native_enum.h>
 
 #include <algorithm>
@@ -10,10 +9,8 @@
 #include "quadrants/python/elements.h"
 #include "quadrants/python/foreign_arrays.h"
 #include "quadrants/python/python_host.h"
+#include "quadrants/python/stack_span.h"
 #include "quadrants/python/values.h"
-
-// Not a function, whose frame would take the memory with it.
-#define STACK_SPAN(T, count) std::span(static_cast<T*>(alloca((count) * sizeof(T))), (count))  // NOLINT(bugprone-*)
 
 namespace qd::python {
 

@@ -211,7 +211,8 @@ void write_module_file(const std::filesystem::path& path, std::string_view bytes
     return;
   }
   const std::filesystem::path target = std::filesystem::weakly_canonical(path);
-  const std::filesystem::path draft = target.parent_path() / fmt::format(".quadrants-{:x}.draft", std::random_device()());
+  const std::filesystem::path draft =
+      target.parent_path() / fmt::format(".quadrants-{:x}.draft", std::random_device()());
   if (write(draft) && std::rename(draft.c_str(), target.c_str()) == 0) return;
   const int cause = errno;
   std::remove(draft.c_str());
