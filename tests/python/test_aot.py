@@ -496,11 +496,11 @@ def test_the_best_level_is_chosen(cpu_variant, path):
 
 @on_cpu
 def test_bad_files_are_refused_with_the_cause(path):
-    qd.aot.export(path, {"k": (scale, (1.0, floats(1)))}, ["sm_80", "gfx942"])
+    qd.aot.export(path, {"k": (scale, (1.0, floats(1)))}, ["sm_75", "gfx90a"])
     whole = path.read_bytes()
     assert int.from_bytes(whole[12:16], "little") == zlib.crc32(whole[24:])
     for contents, cause in (
-        (whole, "no code that runs on .*'k' is compiled for sm_80, gfx942"),
+        (whole, "no code that runs on .*'k' is compiled for sm_75, gfx90a"),
         (b"", "is truncated"),
         (whole[:-1], f"is truncated: it has {len(whole) - 1} of {len(whole)} bytes"),
         (whole + b"\0", "is damaged"),

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import quadrants as qd
+from quadrants.lang import state
 
 pytestmark = pytest.mark.filterwarnings("ignore:function is not a func")
 Array = qd.types.ndarray()
@@ -476,7 +477,7 @@ def test_a_gradient_kernel_can_be_exported(tmp_path):
             y[i] = value
 
     x, y = ndarray([1, 1.001]), ndarray([0, 0])
-    qd.aot.export(tmp_path / "power.qdm", {"reverse": (power.grad, (x, y, 1))}, qd.cfg.arch)
+    qd.aot.export(tmp_path / "power.qdm", {"reverse": (power.grad, (x, y, 1))}, [state.program.runtime.target])
     y.grad.fill(1)
     qd.aot.load(tmp_path / "power.qdm")["reverse"](x, y, 3000)
     np.testing.assert_allclose(x.grad.to_numpy(), [3000, 3000 * 1.001**2999])
