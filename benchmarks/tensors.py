@@ -1,9 +1,11 @@
 """Times fused functions beside the same expressions in NumPy and PyTorch, and checks that the results agree."""
 
 import argparse
+import ctypes
 import functools
 import json
 import math
+import os
 import subprocess
 import sys
 import tempfile
@@ -102,6 +104,15 @@ def cases() -> list[Case]:
     return found + [Case(product, [shape] * 2) for shape in ((64, 64), (1000, 1000), (500, 16, 16))]
 
 
+def enable_compiling(prefix: Path) -> None:
+    """conda-forge's PyTorch keeps its headers and SLEEF in its prefix. Without SLEEF, it compiles scalar code."""
+    for sleef in prefix.glob("lib/libsleef.so"):
+        os.environ["CPLUS_INCLUDE_PATH"] = f"{prefix}/include:{prefix}/include/torch/csrc/api/include"
+        os.environ["LIBRARY_PATH"] = str(sleef.parent)
+        os.environ["LD_PRELOAD"] = str(sleef)
+        ctypes.CDLL(sleef, ctypes.RTLD_GLOBAL)
+
+
 def prepared(implementation: str, case: Case) -> Callable[[], Any] | None:
     args = case.arguments()
     if implementation == "numpy":
@@ -119,6 +130,7 @@ def prepared(implementation: str, case: Case) -> Callable[[], Any] | None:
         return functools.partial(case.function, xp, *tensors)
     if implementation == "built-in":
         return case.built_in and functools.partial(case.built_in, torch, *tensors)
+    enable_compiling(Path(torch.__file__).parents[4])
     return None if case.is_product else functools.partial(torch.compile(case.function, dynamic=False), xp, *tensors)
 
 
