@@ -40,17 +40,19 @@ void* address(Function* function) {
 void* double_overload(double (*function)(double)) { return address(function); }
 void* double_overload(double (*function)(double, double)) { return address(function); }
 
-void* import_address(const std::string& name) {
 #define ENTRY(function) {#function, address(function)},
-  static const std::unordered_map<std::string_view, void*> imports{
-      {abi::kParallelFor, address(parallel_for)},
-      {abi::kReport, address(CpuLaunch::report)},
-      {abi::kExpectLongRun, address(CpuLaunch::before_long_loop)},
-      // LLVM calls the first three where x86 has no instruction.
-      ENTRY(memcpy) ENTRY(memset) C_LIBRARY(ENTRY, fmod, ) PERIODIC_FUNCTIONS(C_LIBRARY, ENTRY)
-          OTHER_FUNCTIONS(C_LIBRARY, ENTRY) SLEEF_FUNCTIONS(ENTRY)};
-  const auto found = imports.find(name);
-  if (found == imports.end()) throw RuntimeError("compiled code needs the unknown function " + name);
+// Not a local static: a child that is forked while another thread fills that would wait for it for ever.
+const std::unordered_map<std::string_view, void*> kImports{
+    {abi::kParallelFor, address(parallel_for)},
+    {abi::kReport, address(CpuLaunch::report)},
+    {abi::kExpectLongRun, address(CpuLaunch::before_long_loop)},
+    // LLVM calls the first three where x86 has no instruction.
+    ENTRY(memcpy) ENTRY(memset) C_LIBRARY(ENTRY, fmod, ) PERIODIC_FUNCTIONS(C_LIBRARY, ENTRY)
+        OTHER_FUNCTIONS(C_LIBRARY, ENTRY) SLEEF_FUNCTIONS(ENTRY)};
+
+void* import_address(const std::string& name) {
+  const auto found = kImports.find(name);
+  if (found == kImports.end()) throw RuntimeError("compiled code needs the unknown function " + name);
   return found->second;
 }
 
