@@ -29,6 +29,7 @@ from quadrants.lang.atomics import atomic_xor as atomic_xor
 from quadrants.lang.atomics import volatile_load as volatile_load
 from quadrants.lang.clock import clock_counter as clock_counter
 from quadrants.lang.clock import clock_freq_hz as clock_freq_hz
+from quadrants.lang.dispatch import perf_dispatch as perf_dispatch
 from quadrants.lang.exception import *
 from quadrants.lang.function import data_oriented as data_oriented
 from quadrants.lang.function import func as func

@@ -8,7 +8,7 @@ _INTERNAL = "is one of upstream's internals, which has no counterpart here"
 _REASONS = {
     "qd": {
         _LATER: """algorithms checkpoint create_event create_stream Event graph graph_do_while GraphStatus
-            perf_dispatch profiler Stream stream_parallel tools""",
+            profiler Stream stream_parallel tools""",
         _SPARSE: "BitpackedFields Mesh mesh_patch_idx MeshInstance sparse",
         _LINALG: "linalg sparse_matrix_builder",
         _INTERNAL: "DeviceCapability experimental Format",
