@@ -63,6 +63,7 @@ _IMPORTED_ON_USE = ("_lib", "ad", "aot", "cache", "interop", "ops")
 # Importing a module of this package also binds its name here.
 _PRIVATE_MODULES = ("decompositions", "fastcache", "fusion", "lang", "sampling", "storage", "tracer")
 
+_importlib.import_module("quadrants._internal_names")
 vars(_lang)["kernel"] = kernel  # the decorator, and not the module that holds it
 globals()["__all__"] = [name for name in globals() if not name.startswith("_") and name not in _PRIVATE_MODULES]
 

@@ -9,6 +9,10 @@ from quadrants.lang.exception import QuadrantsRuntimeError
 _AMD_RESERVED_BYTES = 16
 
 
+PyQuadrants = state.Program
+get_runtime = state.require_program
+
+
 def current_cfg() -> Config:
     return state.require_program().config
 

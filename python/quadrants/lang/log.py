@@ -1,5 +1,8 @@
 """Log messages, which go to standard error through the native logger."""
 
+import functools
+from collections.abc import Callable
+
 from quadrants import _core
 
 __all__ = ["CRITICAL", "DEBUG", "ERROR", "INFO", "TRACE", "WARN", "is_logging_effective", "set_logging_level"]
@@ -25,9 +28,9 @@ def is_logging_effective(level: str) -> bool:
     return _rank(level) >= _rank(_level)
 
 
-def debug(message: str) -> None:
-    _core.log(DEBUG, message)
+def _get_logging(level: str) -> Callable[[str], None]:
+    return functools.partial(_core.log, LEVELS[_rank(level)])
 
 
-def warn(message: str) -> None:
-    _core.log(WARN, message)
+# A program may rebind these, as attributes of `qd._logging`, to send our messages to its own logger.
+trace, debug, info, warn, error, critical = map(_get_logging, LEVELS)

@@ -95,17 +95,7 @@ def reset() -> None:
         try:
             program.finish_launches()
         finally:
-            _release_all(program)
-
-
-def _release_all(program: state.Program) -> None:
-    # Other threads may be adding to the set, which iterating would not survive.
-    while True:
-        try:
-            resource = program.resources.pop()
-        except KeyError:
-            return
-        resource._release()
+            program.clear()
 
 
 def sync() -> None:

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import threading
 import weakref
-from typing import TYPE_CHECKING, Protocol
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Protocol, TypeVar
 
 from quadrants import _core
 from quadrants.lang.exception import QuadrantsRuntimeError
@@ -13,12 +15,22 @@ from quadrants.lang.exception import QuadrantsRuntimeError
 if TYPE_CHECKING:
     from quadrants.ad.interception import Differentiator
     from quadrants.lang.config import Config
+    from quadrants.storage.containers import Field
     from quadrants.tracer.trace import Trace
+
+_Item = TypeVar("_Item")
 
 
 class Resource(Protocol):
     def _release(self) -> None:
         """Let go of all native state, because the program is being reset."""
+
+
+def _drained(items: weakref.WeakSet[_Item]) -> Iterator[_Item]:
+    """Other threads may be adding to the set, which iterating would not survive."""
+    with contextlib.suppress(KeyError):
+        while True:
+            yield items.pop()
 
 
 class Program:
@@ -28,7 +40,21 @@ class Program:
         self.runtime = runtime
         self.cache = config._disk_cache()  # Neither a later option nor another working directory moves it.
         self.resources: weakref.WeakSet[Resource] = weakref.WeakSet()
+        self.new_fields: weakref.WeakSet[Field] = weakref.WeakSet()
         self._process = os.getpid()
+
+    default_fp = property(lambda self: self.config.default_fp)
+    default_ip = property(lambda self: self.config.default_ip)
+    prog = property(lambda self: self.runtime)
+
+    def materialize(self) -> None:
+        """Put new fields into use. It runs before anything touches one, and programs wrap it to give them values."""
+        for field in _drained(self.new_fields):
+            field._come_into_use()
+
+    def clear(self) -> None:
+        for resource in _drained(self.resources):
+            resource._release()
 
     def finish_launches(self) -> None:
         """Raise any failure that is still to be raised. A forked child has none: the launches were its parent's."""

@@ -20,7 +20,7 @@ _REASONS = {
     "qd.types": {
         _SPARSE: "quant",
         _LINALG: "sparse_matrix_builder",
-        _INTERNAL: "buffer_view_type BufferViewType compound_types enums ndarray_type primitive_types utils",
+        _INTERNAL: "buffer_view_type BufferViewType compound_types enums ndarray_type utils",
     },
     "qd.simt": {_LATER: "subgroup Tile16x16 Tile32x32 warp"},
     "qd.simt.block": {

@@ -12,6 +12,7 @@ import numpy as np
 from quadrants import _core
 from quadrants.lang import host_math, matrix, state
 from quadrants.lang.exception import QuadrantsBoundsError, QuadrantsIndexError, QuadrantsRuntimeError
+from quadrants.storage import pending
 from quadrants.storage.allocation import Element, Grid, Layout
 from quadrants.storage.element_views import converted, numeric
 from quadrants.storage.interop import Exchange
@@ -55,7 +56,14 @@ class Container(_core.Elements, Exchange):
         """Take this storage, for good."""
         self._storage, self._grid, self.shape, self.layout = storage, grid, grid.shape, grid.layout
         self._memory = (HostMemory if storage.on_host else GpuMemory)(storage, self._element, grid)
-        self._attach(storage, grid.offset, self._memory.element, state.thread)
+        self._announce()
+
+    def _announce(self) -> None:
+        self._come_into_use()
+
+    def _come_into_use(self) -> None:
+        if self._storage is not None and self._memory is not None:
+            self._attach(self._storage, self._placed_grid().offset, self._memory.element, state.thread)
 
     def _release(self, why: str = FREED) -> None:
         self._detach()
@@ -85,6 +93,7 @@ class Container(_core.Elements, Exchange):
 
     def _host(self, action: str) -> HostMemory | GpuMemory:
         state.require_host(action)
+        pending.materialize()
         if (memory := self._memory) is None:
             raise QuadrantsRuntimeError(f"{self._label()} {self._absence}")
         return memory
@@ -254,6 +263,9 @@ class Field(Container):
         from quadrants.storage import snode
 
         return snode.leaf_of(self._leaves()[0])
+
+    def _announce(self) -> None:
+        state.require_program().new_fields.add(self)
 
     def parent(self, n: int = 1) -> SNode | None:
         return self._leaves()[0].snode.parent(n)

@@ -10,6 +10,7 @@ import quadrants as qd
 from quadrants import _core
 from quadrants.interop import dlpack, pytorch
 from quadrants.lang import state
+from quadrants.storage import pending
 from quadrants.storage.memory import copy_kernel
 
 if TYPE_CHECKING:
@@ -33,6 +34,7 @@ class Exchange:
 
     def _exchanged_storage(self, action: str) -> _core.Storage:
         state.require_host(action)
+        pending.materialize()
         storage = self._strided_storage()
         pytorch.share_device(storage)
         return storage

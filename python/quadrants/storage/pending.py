@@ -8,6 +8,7 @@ import weakref
 from collections.abc import Iterator
 from typing import Protocol
 
+from quadrants.lang import state
 from quadrants.lang.exception import QuadrantsRuntimeError
 
 
@@ -28,10 +29,16 @@ def add(declaration: Declaration) -> None:
     _begun.declarations.add(declaration)
 
 
+def materialize() -> None:
+    if (program := state.program) is not None and program.new_fields:
+        program.materialize()
+
+
 def require_none() -> None:
     if complaints := sorted(filter(None, (declaration._unfinished() for declaration in _begun.declarations))):
         raise QuadrantsRuntimeError(f"a kernel cannot be launched yet: {'; '.join(complaints)}")
     _begun.declarations.clear()
+    materialize()
 
 
 @contextlib.contextmanager
