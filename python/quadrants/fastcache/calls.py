@@ -89,6 +89,8 @@ class CallLog:
     def _recipe(self, value: Any) -> tuple[str, Any]:
         if is_literal(value):
             return "literal", value
+        if isinstance(value, np.number) and public_name(type(value)):
+            return "number", (value.dtype.str, value.tobytes())
         if (step := self._captures.step_of(value)) is not None:
             return "step", step
         if (name := public_name(value)) is not None:
@@ -109,13 +111,16 @@ class CallLog:
         return result
 
 
+def _made_from(kind: str, item: Any, values: Sequence[Any]) -> Any:
+    if kind == "number":
+        return np.frombuffer(item[1], item[0])[0]
+    return item if kind == "literal" else values[item] if kind == "step" else public_objects()[item]
+
+
 def gives_the_same(call: Sequence[Any], values: Sequence[Any]) -> bool:
     """Make a logged call again, given the value of each step before it."""
     _, recipes, keywords, expected = call
-    callee, *args = (
-        item if kind == "literal" else values[item] if kind == "step" else public_objects()[item]
-        for kind, item in recipes
-    )
+    callee, *args = (_made_from(kind, item, values) for kind, item in recipes)
     positional = len(args) - len(keywords)
     result, used_the_language = _watched(callee, args[:positional], dict(zip(keywords, args[positional:], strict=True)))
     return not used_the_language and _of_result(result) == expected

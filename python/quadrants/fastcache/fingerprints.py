@@ -42,6 +42,7 @@ _HARMLESS_METHODS = frozenset(
     for name in """init post_init new del init_subclass class_getitem call getattr setattr delattr setitem enter exit
     copy deepcopy reduce reduce_ex getstate setstate getnewargs replace annotate annotate_func""".split()
 )
+_TEXT_METHODS = ("__repr__", "__str__", "__format__")
 _DATACLASS_METHODS = frozenset(f"__{name}__" for name in "repr hash eq lt le gt ge".split())
 
 
@@ -93,14 +94,19 @@ def _users_bases(kind: type) -> list[type]:
     ]
 
 
-def require_inert(value: Any) -> None:
-    """Refuse an object that runs code of its own when it is tested, iterated, indexed, formatted or computed with."""
+def require_inert(value: Any, is_shown: bool = False) -> None:
+    """Refuse an object that runs code of its own when it is tested, iterated, indexed, shown or computed with."""
     if isinstance(value, type) and any("__class_getitem__" in vars(base) for base in _users_bases(value)):
         raise NotPortableError(f"the class {value.__qualname__} defines __class_getitem__")
     for base in _users_bases(type(value)):
         for name, member in vars(base).items():
             is_special = name.startswith("__") and name.endswith("__") and name not in _HARMLESS_METHODS
-            if is_special and callable(member) and not _is_generated(base, name):
+            if (
+                is_special
+                and (is_shown or name not in _TEXT_METHODS)
+                and callable(member)
+                and not _is_generated(base, name)
+            ):
                 raise NotPortableError(f"the class {base.__qualname__} defines {name}")
 
 

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
+import gc
 import sys
 import time
 import types
 import warnings
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from quadrants import _core
@@ -98,7 +100,8 @@ class Kernel(_core.Launcher):
                     return known  # Another thread has just made it.
                 if not known.steps[failed].is_argument:
                     stale.append((known, known.steps[failed].name))
-            made = self._trace_or_load(arguments, program)
+            with _without_collection():
+                made = self._trace_or_load(arguments, program)
             if len(causes := self._replaced + [name for _, name in stale]) >= MAX_STALE:
                 self._warn_of_recompiling(causes[-1])
             if len(stale) >= MAX_STALE:
@@ -164,6 +167,18 @@ class BoundKernel(functools.partial[Any]):
 
     def __reduce__(self) -> Any:
         return BoundKernel, (self.func, *self.args)
+
+
+@contextlib.contextmanager
+def _without_collection() -> Iterator[None]:
+    """Syntax trees outlive a trace, so they would set off full collections, each as slow as a large kernel's trace."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def _drop_from(kernel: weakref.ref[Kernel], specialization: Specialization, dead: Step) -> None:

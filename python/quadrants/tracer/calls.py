@@ -38,7 +38,7 @@ _BUILTINS: dict[Any, Callable[..., Any]] = {
     all: lambda x: expr.to_expr(x).all(),
 }
 # These compare or show their arguments.
-_READ_FIELDS = (min, max, sorted, str, repr, format)
+_READ_FIELDS = (min, max, sorted, str, repr, ascii, format)
 
 
 def _is_vector_or_runtime(value: Any) -> bool:

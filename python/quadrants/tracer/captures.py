@@ -153,6 +153,7 @@ class Captures:
         self.resolved: dict[tuple[int, str], Any] = {}  # attributes that are the same wherever the kernel reads them
         self.is_only_a_variable: dict[int, bool] = {}  # for ndarrays: reached only as a global or closure variable
         self.passing_numbers: set[int] = set()  # objects inside one that has `template_primitives=False`
+        self.maybe_shown: dict[int, Any] = {}
         self.passed_numbers: dict[tuple[int, str], Expr] = {}
 
     def add(self, step: Step) -> int:
@@ -314,9 +315,10 @@ class Captures:
             if id(value := waiting.pop()) in seen:
                 continue
             seen.add(id(value))
+            self.maybe_shown[id(value)] = value
             self.whole(value)
-            if isinstance(value, (list, tuple, dict)):
-                waiting += value.values() if isinstance(value, dict) else value
+            if isinstance(value, (list, tuple, set, frozenset, dict)):
+                waiting += [*value, *value.values()] if isinstance(value, dict) else value
             elif type(value) is types.SimpleNamespace or dataclasses.is_dataclass(type(value)):
                 waiting += [self.attribute(value, name) for name in _parts(value) if self.has_attribute(value, name)]
 

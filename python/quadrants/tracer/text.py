@@ -64,7 +64,7 @@ def pieces_of(value: Any, spec: str = "") -> list[Any]:
     if isinstance(value, structs.Struct):
         return pieces_of(structs.members_of(structs.at_run_time(value)), spec)
     if isinstance(value, dict):
-        items = [piece for name, item in value.items() for piece in [", ", f"{name!r}: ", *pieces_of(item, spec)]][1:]
+        items = [part for key in value for part in [", ", f"{_guarded(key)!r}: ", *pieces_of(value[key], spec)]][1:]
         return ["{", *items, "}"]
     if isinstance(value, (list, tuple)):
         items = [piece for item in value for piece in [", ", *pieces_of(item, spec)]][1:]
