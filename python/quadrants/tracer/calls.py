@@ -86,7 +86,7 @@ def _call(frame: Frame, node: ast.Call) -> Any:
         elif callee is str and len(args) == 1 and expr.has_runtime_value(args):
             return text.Text(text.pieces_of(args[0]))
         if callee in _READ_FIELDS or isinstance(owner, (list, tuple)):
-            frame.trace.captures.fields((owner, args))
+            frame.trace.captures.fields((args, owner if isinstance(owner, (list, tuple)) else None))
     is_users = not frame.source.is_library or frame.trace.captures.step_of(callee) is not None
     log = frame.trace.call_log
     result = log.call(callee, args, kwargs) if log and is_users else callee(*args, **kwargs)
