@@ -45,7 +45,8 @@ def record(kernel: sources.Source, trace: Trace, log: calls.CallLog) -> tuple[An
     if any(trace.fixed_storage):
         raise NotPortableError("it uses a field")
     for value in trace.captures.maybe_shown.values():
-        require_inert(value, is_shown=True)
+        if not calls.is_literal(value):
+            require_inert(value, is_shown=True)
     fingerprints, wholes, rows = Fingerprints(), trace.captures.wholes(), []
     head = fingerprints.of_source(kernel, False)
     for position, step in enumerate(trace.captures.steps):
