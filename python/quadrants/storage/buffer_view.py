@@ -69,7 +69,11 @@ class BufferView:
         return self.subview(start, max(stop - start, 0))
 
     def __repr__(self) -> str:
-        return f"<BufferView of {self.arr!r}, offset {self.offset}, size {self.size}>"
+        whole = self.arr._summary() if isinstance(self.arr, Ndarray) else f"a NumPy array of {self.arr.dtype}"
+        return f"<BufferView of <{whole}>, offset {self.offset}, size {self.size}>"
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return self.arr.__array__(dtype, copy=copy)[self.offset : self.offset + self.size]
 
     def __reduce__(self) -> Any:
         return BufferView, (self.arr, self.offset, self.size)

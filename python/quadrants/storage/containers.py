@@ -12,7 +12,7 @@ import numpy as np
 from quadrants import _core
 from quadrants.lang import host_math, matrix, state
 from quadrants.lang.exception import QuadrantsBoundsError, QuadrantsIndexError, QuadrantsRuntimeError
-from quadrants.storage import pending
+from quadrants.storage import display, pending
 from quadrants.storage.allocation import Element, Grid, Layout
 from quadrants.storage.element_views import converted, numeric
 from quadrants.storage.interop import Exchange
@@ -209,9 +209,15 @@ class Container(_core.Elements, Exchange):
         else:
             target.copy_in(self._accepted(source.elements()))
 
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        self._host("converting to a NumPy array")
+        return self.to_numpy(dtype=dtype, copy=copy)
+
+    def _summary(self) -> str:
+        return display.summary(self)
+
     def __repr__(self) -> str:
-        shape = "unplaced" if self._grid is None else f"shape {self._grid.shape}"
-        return f"<{type(self).__name__} of {self._element.dtype}{list(self._element.shape) or ''}, {shape}>"
+        return f"<{self._summary()}{display.preview(self)}>"
 
     def __str__(self) -> str:
         return repr(self) if self._memory is None or state.thread.trace else str(self._memory.elements())
@@ -284,7 +290,7 @@ class Field(Container):
         return self._name if not owner or not self._owner else (owner._path() or "field") + self._owner[1]
 
     def _label(self) -> str:
-        return f"the field '{path}'" if (path := self._path()) else f"the field {self!r}"
+        return f"the field '{path}'" if (path := self._path()) else f"the field <{self._summary()}>"
 
     def _unfinished(self) -> str | None:
         is_waiting = self._storage is None and self._absence in (UNPLACED, NO_GRADIENT)
