@@ -6,6 +6,7 @@
 #include <deque>
 #include <mutex>
 
+#include "quadrants/api/progress.h"
 #include "quadrants/runtime/errors.h"
 #include "quadrants/runtime/threads.h"
 
@@ -134,7 +135,9 @@ void wait_for(const Compilation& compilation, runtime::Host& host) {
   while (stop == 0 && compilation.wait_for(kPollInterval) != std::future_status::ready) {
   }
   host.watch(nullptr);
-  if (stop != 0) throw Interrupted();
+  if (stop == 0) return;
+  Progress::hide_current();
+  throw Interrupted();
 }
 
 }  // namespace qd

@@ -9,6 +9,7 @@
 
 #include "quadrants/api/background.h"
 #include "quadrants/api/log.h"
+#include "quadrants/api/progress.h"
 #include "quadrants/codegen/cpu/compile.h"
 #include "quadrants/codegen/gpu/compile.h"
 #include "quadrants/codegen/hash.h"
@@ -53,6 +54,7 @@ Artifact compile(ir::Function& function, const CompileOptions& options, Listing*
   const CpuLevel* level = cpu_level_named(options.target);
   const GpuTarget* gpu = gpu_target_named(options.target);
   if (!level && !gpu) unknown_target(options.target);
+  Progress progress(runtime::profile::Activity::Compile, function.name);
   const std::string traced = gpu && !options.gpu_dump_folder.empty() ? ir::to_text(function) : "";
 
   const auto dumps = [&](std::string_view stage) {
@@ -77,7 +79,14 @@ Artifact compile(ir::Function& function, const CompileOptions& options, Listing*
   if (listing || dumps("llvm") || dumps("asm")) common.dump = dump;
   std::vector<codegen::Remark> remarks;
   if (explanation) common.remarks = &remarks;
-  common.for_each = [&](size_t count, const auto& run) { run_in_parallel(options.threads, count, run); };
+  progress.begin_stage("generating code");
+  common.for_each = [&](size_t count, const auto& run) {
+    progress.begin_stage("generating code", count);
+    run_in_parallel(options.threads, count, [&](size_t part) {
+      run(part);
+      progress.finish_part();
+    });
+  };
   common.end_stage = [&, start = std::chrono::steady_clock::now()](std::string_view stage) mutable {
     const auto now = std::chrono::steady_clock::now();
     const std::chrono::duration<double> elapsed = now - std::exchange(start, now);

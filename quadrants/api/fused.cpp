@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "quadrants/runtime/gemm.h"
+#include "quadrants/runtime/profile.h"
 
 namespace qd {
 namespace {
@@ -68,6 +69,7 @@ class Fused::Run {
     std::array<int64_t, 2 * graph::kMaxRank> right;
     const size_t rank = product.left.extents.size();
     const auto finish = [&](const ArrayView& sums, const int64_t* origin, bool is_on_caller) {
+      const runtime::profile::Unrecorded part_of_the_product;
       TileHost tile_host(is_on_caller ? &host : nullptr);
       launch(epilogue, product.epilogue, tile_host, &sums, {origin, rank});
     };

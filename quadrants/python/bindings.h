@@ -19,6 +19,7 @@ void bind_autodiff(py::module_& module);
 void bind_graph(py::module_& module);
 void bind_fused_calls(py::module_& module);
 void bind_modules(py::module_& module);
+void bind_profile(py::module_& module);
 
 // Sets the Python error for the C++ exception that is being handled.
 void set_python_error();

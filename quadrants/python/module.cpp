@@ -76,4 +76,5 @@ PYBIND11_MODULE(_core, module) {
   bind_graph(module);
   bind_fused_calls(module);
   bind_modules(module);
+  bind_profile(module);
 }

@@ -75,6 +75,8 @@ HEADERS = {
 }
 # Symbols that the runtime looks for although driver.def does not name them, each with the one that it replaces.
 ALTERNATIVES = {"hipGetDevicePropertiesR0600": "hipGetDeviceProperties"}
+# Drivers before 12.8 have only this first version, which the header declares only through its twin, the second.
+DECLARED_BY_MACRO = {"cuEventElapsedTime"}
 # Everything that a set of headers does not declare.
 LACKING = {
     "cuda": set(),
@@ -130,7 +132,7 @@ def failures(headers, types, conditions):
     source = f'{prelude}\n#include "abi.h"\n#include "driver_constants.h"\nusing namespace qd::runtime;\n'
     source += "using Status = int;\n"
     # Headers send old names to new versions through macros, which dlsym knows nothing of.
-    source += "".join(f"#undef {symbol}\n" for symbol in types)
+    source += "".join(f"#undef {symbol}\n" for symbol in types.keys() - DECLARED_BY_MACRO)
     checks = {symbol: f"abi::kCallable<{type}, decltype({symbol})>" for symbol, type in types.items()}
     checks |= {name: condition.replace("@", name) for name, condition in conditions.items()}
     source += "".join(f'#line 1 "{name}"\nstatic_assert({check});\n' for name, check in checks.items())

@@ -14,6 +14,7 @@
 #include "quadrants/runtime/cpu/thread_pool.h"
 #include "quadrants/runtime/errors.h"
 #include "quadrants/runtime/outcome.h"
+#include "quadrants/runtime/profile.h"
 
 namespace qd::runtime {
 namespace {
@@ -33,6 +34,7 @@ class CpuDevice : public Device {
   }
   std::unique_ptr<Executable> load(Artifact artifact) override;
   bool multiply(const Gemm& gemm, Host& host) override {
+    const profile::Span span(profile::Activity::Launch, "matrix product");
     multiply_on_cpu(gemm, pool, host);
     return true;
   }
@@ -43,9 +45,10 @@ class CpuDevice : public Device {
 class CpuExecutable : public Executable {
  public:
   CpuExecutable(CpuDevice& device, Artifact artifact)
-      : device_(device), artifact_(std::move(artifact)), image_(std::exchange(artifact_.image, {})) {}
+      : device_(device), artifact_(std::move(artifact)), image_(std::exchange(artifact_.image, {}), artifact_.name) {}
 
   void launch(std::span<uint64_t> arguments, std::span<uint64_t> results, Host& host, bool /*wait*/) const override {
+    const profile::Span span(profile::Activity::Launch, artifact_.name);
     if (artifact_.uses_random) arguments[abi::kRandomKeySlot] = device_.next_random_key();
     const Buffer heap_frame = artifact_.frame_bytes > kMaxStackFrame ? allocate_zeroed(artifact_.frame_bytes) : nullptr;
     CpuLaunch launch(artifact_, device_.pool, host);

@@ -9,6 +9,7 @@
 
 #include "quadrants/runtime/cpu/cpu_launch.h"
 #include "quadrants/runtime/cpu/parallel_for.h"
+#include "quadrants/runtime/cpu/perf_map.h"
 #include "quadrants/runtime/errors.h"
 
 // sleef.h declares only the instruction sets that its includer is compiled for, and only addresses are needed here.
@@ -62,12 +63,15 @@ void* import_address(const std::string& name) {
 
 }  // namespace
 
-LoadedImage::LoadedImage(const Image& image) {
+LoadedImage::LoadedImage(const Image& image, std::string_view name) {
   const size_t length = image.bytes.size();
   if (length == 0) return;
   void* block = mmap(nullptr, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (block == MAP_FAILED) cannot_map();
-  code_ = {static_cast<std::byte*>(block), [length](std::byte* mapped) { munmap(mapped, length); }};
+  auto* start = static_cast<std::byte*>(block);
+  code_ = {start, [length, keeps_addresses = name_for_perf({start, length}, name)](std::byte* mapped) {
+             keeps_addresses ? madvise(mapped, length, MADV_DONTNEED) : munmap(mapped, length);
+           }};
   std::memcpy(block, image.bytes.data(), length);
   for (const Image::Import& import : image.imports) {
     const auto function = reinterpret_cast<uint64_t>(import_address(import.name));

@@ -10,7 +10,8 @@ namespace qd::runtime {
 // An image in executable memory, with its imports filled in.
 class LoadedImage {
  public:
-  explicit LoadedImage(const Image& image);
+  // Profilers show the code as `name`.
+  explicit LoadedImage(const Image& image, std::string_view name = "kernel");
 
   abi::Task task(uint64_t entry) const { return reinterpret_cast<abi::Task>(code_.get() + entry); }
 

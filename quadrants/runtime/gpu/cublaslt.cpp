@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "quadrants/runtime/gpu/cublaslt_api.h"
+#include "quadrants/runtime/gpu/gpu_timing.h"
 
 namespace qd::runtime {
 namespace {
@@ -111,7 +112,8 @@ bool CublasLt::multiply(const Gemm& gemm, Host& host) {
   bool has_started = false;
   gpu_.stream.submit(&host, [&] {
     sums = gpu_.pool->take(left.rows * right.rows * 4);
-    has_started = start(left, right, sums.get());
+    queue_profiled(*gpu_.context, gpu_.stream.handle(), "matrix product",
+                   [&] { has_started = start(left, right, sums.get()); });
   });
   if (!has_started) return false;
   std::vector<int64_t> extents(gemm.left.view.extents, gemm.left.view.extents + gemm.rank);

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "quadrants/runtime/gpu/gpu_device.h"
+#include "quadrants/runtime/gpu/gpu_timing.h"
 #include "quadrants/runtime/gpu/printer.h"
 #include "quadrants/runtime/outcome.h"
 
@@ -42,7 +43,8 @@ class GpuExecutable : public Executable {
     std::exception_ptr failure;
     gpu_.stream.submit(&host, [&] {
       const Buffer print_buffer = printer_.prints() ? printer_.start(*gpu_.pool, gpu_.stream.handle()) : nullptr;
-      enqueue(arguments, print_buffer.get());
+      queue_profiled(*gpu_.context, gpu_.stream.handle(), artifact_.name,
+                     [&] { enqueue(arguments, print_buffer.get()); });
       if (!wait) return;
       try {
         gpu_.stream.finish();

@@ -272,6 +272,17 @@ QD_SIM_EXPORT int cuEventRecord(void* event, void* stream) {
   return in_context(__func__, [&](Driver& self, int device) { self.record_event(device, event, stream); });
 }
 
+QD_SIM_EXPORT int cuEventSynchronize(void* event) {
+  return in_context(__func__, [&](Driver& self, int device) { self.finish_event(device, event); });
+}
+
+QD_SIM_EXPORT int cuEventElapsedTime(float* milliseconds, void* first, void* second) {
+  return in_context(__func__, [&](Driver& self, int device) {
+    require(milliseconds);
+    *milliseconds = self.milliseconds_between(device, first, second);
+  });
+}
+
 QD_SIM_EXPORT int cuStreamWaitEvent(void* stream, void* event, unsigned flags) {
   return in_context(__func__, [&](Driver& self, int device) { self.wait_for_event(device, stream, event, flags); });
 }

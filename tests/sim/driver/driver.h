@@ -112,6 +112,8 @@ class Driver {
   void* create_event(int device, unsigned flags);
   void destroy_event(int device, void* handle);
   void record_event(int device, void* handle, void* stream);
+  void finish_event(int device, void* handle);
+  float milliseconds_between(int device, void* first, void* second);
   void wait_for_event(int device, void* stream, void* handle, unsigned flags);
 
   // module_calls.cpp
@@ -146,6 +148,8 @@ class Driver {
   struct Event {
     int device;
     Device::Mark mark;
+    // If it keeps time: when the stream reached it, in milliseconds of the host, or nothing so far.
+    std::shared_ptr<std::optional<double>> reached;
   };
 
   // Both vendors also name the legacy default stream with 1.

@@ -257,6 +257,17 @@ QD_SIM_EXPORT int hipEventRecord(void* event, void* stream) {
   return on_device(__func__, [&](Driver& self, int device) { self.record_event(device, event, stream); });
 }
 
+QD_SIM_EXPORT int hipEventSynchronize(void* event) {
+  return on_device(__func__, [&](Driver& self, int device) { self.finish_event(device, event); });
+}
+
+QD_SIM_EXPORT int hipEventElapsedTime(float* milliseconds, void* first, void* second) {
+  return on_device(__func__, [&](Driver& self, int device) {
+    require(milliseconds);
+    *milliseconds = self.milliseconds_between(device, first, second);
+  });
+}
+
 QD_SIM_EXPORT int hipStreamWaitEvent(void* stream, void* event, unsigned flags) {
   return on_device(__func__, [&](Driver& self, int device) { self.wait_for_event(device, stream, event, flags); });
 }

@@ -1,3 +1,5 @@
+#include <chrono>
+
 #include "driver/driver.h"
 
 namespace qd::sim {
@@ -19,7 +21,8 @@ void* Driver::create_event(int device, unsigned flags) {
   constexpr unsigned kKnownFlags = 0x3;  // blocking sync, and no timing
   devices_[device].check();
   require((flags & ~kKnownFlags) == 0);
-  events_[next_handle_] = {device};
+  constexpr unsigned kNoTiming = 2;
+  events_[next_handle_] = {device, {}, (flags & kNoTiming) != 0 ? nullptr : std::make_shared<std::optional<double>>()};
   return reinterpret_cast<void*>(next_handle_++);
 }
 
@@ -38,7 +41,29 @@ void Driver::destroy_event(int device, void* handle) {
 
 void Driver::record_event(int device, void* handle, void* stream) {
   check_stream(device, stream);
+  if (auto& reached = event(device, handle).reached) {
+    reached = std::make_shared<std::optional<double>>();
+    submit(device, stream, [reached] {
+      *reached = std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now().time_since_epoch()).count();
+      return std::nullopt;
+    });
+  }
   event(device, handle).mark = devices_[device].mark(stream_number(stream));
+}
+
+void Driver::finish_event(int device, void* handle) {
+  devices_[device].run_to(event(device, handle).mark);
+  devices_[device].check();
+}
+
+float Driver::milliseconds_between(int device, void* first, void* second) {
+  devices_[device].check();
+  const auto time_of = [&](void* handle) {
+    const auto& reached = event(device, handle).reached;
+    require(reached && reached->has_value(), Status::kInvalidHandle, "the event keeps no time, or is not reached");
+    return reached->value_or(0);
+  };
+  return static_cast<float>(time_of(second) - time_of(first));
 }
 
 void Driver::wait_for_event(int device, void* stream, void* handle, unsigned flags) {
