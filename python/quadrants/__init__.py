@@ -59,7 +59,7 @@ from quadrants.types.scalars import *
 __version__ = _session.VERSION_TRIPLE
 __version_str__ = _version.VERSION
 
-_IMPORTED_ON_USE = ("_lib", "ad", "aot", "cache", "interop", "ops")
+_IMPORTED_ON_USE = ("_lib", "ad", "aot", "cache", "interop", "ops", "profiler", "tools")
 # Importing a module of this package also binds its name here.
 _PRIVATE_MODULES = ("decompositions", "fastcache", "fusion", "lang", "sampling", "storage", "tracer")
 

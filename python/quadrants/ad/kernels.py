@@ -30,13 +30,14 @@ class DerivedKernel(Kernel):
 class ReverseKernel(DerivedKernel):
     def __init__(self, primal: Kernel) -> None:
         super().__init__(primal)
+        self._forward = primal
         self.__name__, self.__qualname__ = f"{primal.__name__}_grad", f"{primal.__qualname__}.grad"  # type: ignore[attr-defined]
 
     def __repr__(self) -> str:
         return f"<gradient of the kernel {self._source.name}>"
 
-    def __reduce__(self) -> str:
-        return self.__qualname__
+    def __reduce__(self) -> Any:
+        return getattr, (self._forward, "grad")
 
     def _trace(self, arguments: Sequence[Any], program: state.Program) -> Specialization:
         trace, _ = self._run_trace(arguments, program)

@@ -14,6 +14,7 @@ from quadrants.aot import terms
 from quadrants.aot.exporting import gradients_of, storage_of
 from quadrants.lang import state
 from quadrants.lang.exception import QuadrantsRuntimeError, QuadrantsRuntimeTypeError, QuadrantsSyntaxError
+from quadrants.lang.suggestions import did_you_mean
 from quadrants.storage.allocation import Element, Grid
 from quadrants.storage.containers import FREED, Field
 from quadrants.storage.fields import declare
@@ -120,7 +121,8 @@ class Module(Mapping[str, LoadedKernel]):
 
     def __getitem__(self, name: str) -> LoadedKernel:
         if name not in self._kernels:
-            raise KeyError(f"the module has no kernel {name!r}; it has {', '.join(self) or 'none'}")
+            known = ", ".join(self) or "none"
+            raise KeyError(f"the module has no kernel {name!r}; it has {known}{did_you_mean(name, self)}")
         return self._kernels[name]
 
     def __iter__(self) -> Iterator[str]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import sys
 import types
 import warnings
 import weakref
@@ -15,6 +14,7 @@ from quadrants.fusion import autograd, captures, recording
 from quadrants.fusion.calls import Call
 from quadrants.lang import state
 from quadrants.lang.exception import QuadrantsTypeError
+from quadrants.lang.sending import Sendable, find, settings, start_like
 
 # Of one function. Past this, the one that has been unused for longest is dropped.
 MAX_PLANS = 256
@@ -22,7 +22,7 @@ MAX_PLANS = 256
 MANY_GRAPHS = 32
 
 
-class Fused:
+class Fused(Sendable):
     __call__ = _core.call_fused
 
     def __init__(self, function: Callable[..., Any], is_operation: bool = False) -> None:
@@ -41,11 +41,14 @@ class Fused:
         return self if instance is None or self._is_operation else types.MethodType(self, instance)
 
     def __reduce__(self) -> Any:
-        """A decorated function is pickled by name, as a Python function is."""
         name = getattr(self, "__qualname__", "")
-        module: Any = sys.modules.get(self.__module__)
-        found = functools.reduce(lambda owner, part: getattr(owner, part, None), name.split("."), module)
-        return name if found is self else (Fused, (self._function,))
+        if self._is_operation:
+            return name
+        is_decorated = isinstance(self._function, types.FunctionType) and find(self.__module__, name) is self
+        return super().__reduce__() if is_decorated else (_fused_like, (self._function, settings()))
+
+    def _recipe(self) -> tuple[None, dict[str, Any]]:
+        return None, {}
 
     def explain(self, /, *args: Any, **kwargs: Any) -> str:
         """Return the optimised graph for these arguments, and the reason for each FP8 rewrite that did not fire."""
@@ -112,6 +115,11 @@ class Fused:
 
     def _release(self) -> None:
         self._plans, self._compiled = [], {}
+
+
+def _fused_like(function: Callable[..., Any], sender: dict[str, Any] | None) -> Fused:
+    start_like(sender)
+    return Fused(function)
 
 
 def _drop_stale_plans(fused: weakref.ref[Fused], dead: Any) -> None:

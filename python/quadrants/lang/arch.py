@@ -4,6 +4,7 @@ import enum
 import os
 
 from quadrants import _core
+from quadrants.lang.suggestions import did_you_mean
 
 __all__ = ["Arch", "amdgpu", "arm64", "cpu", "cuda", "gpu", "metal", "python", "vulkan", "x64", "x86_64"]
 
@@ -57,7 +58,7 @@ class Arch(enum.Enum):
 def arch_from_name(name: str) -> Arch:
     names = {"cpu": cpu, **Arch.__members__}
     if name not in names:
-        raise ValueError(f"the name of an arch is one of {', '.join(names)}, not {name!r}")
+        raise ValueError(f"the name of an arch is one of {', '.join(names)}, not {name!r}{did_you_mean(name, names)}")
     return names[name]
 
 

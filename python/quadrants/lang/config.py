@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import difflib
 import numbers
 import os
 from typing import Any
@@ -11,6 +10,7 @@ from typing import Any
 from quadrants import _core
 from quadrants.lang import log, state
 from quadrants.lang.arch import Arch
+from quadrants.lang.suggestions import did_you_mean
 from quadrants.types.scalars import DataType, f16, f32, f64, i32, i64, u32, u64
 
 # These tune or describe features that have no counterpart here, so any value gives the same results.
@@ -24,7 +24,7 @@ _IGNORED: dict[str, Any] = {
     ),
     **dict.fromkeys(
         """force_scalarize_matrix flatten_if half2_vectorization gdb_trigger ad_stack_experimental_enabled
-        kernel_profiler mesh_localize_from_end_mapping mesh_localize_all_attr_mappings experimental_auto_mesh_local
+        mesh_localize_from_end_mapping mesh_localize_all_attr_mappings experimental_auto_mesh_local
         move_loop_invariant_outside_if timeline external_metal_command_queue_is_torch_queue print_non_pure print_ir
         print_accessor_ir print_ir_dbg_info print_kernel_amdgcn print_kernel_asm print_kernel_llvm_ir
         print_kernel_llvm_ir_optimized print_preprocessed_ir print_struct_llvm_ir""".split(),
@@ -100,6 +100,7 @@ class Config:
     offline_cache_file_path: str = dataclasses.field(default_factory=lambda: os.fsdecode(_core.default_cache_folder()))
     offline_cache_max_size_of_files: int = 100 << 20
     src_ll_cache: bool = True
+    kernel_profiler: bool = False
 
     def __post_init__(self) -> None:
         vars(self).update(_IGNORED)
@@ -121,6 +122,8 @@ class Config:
             log.warn(f"setting qd.cfg.{name} has no effect; pass it to qd.init")
         elif name == "log_level":
             log.set_logging_level(value)
+        elif name == "kernel_profiler":
+            _core.set_profiling(self.kernel_profiler)
         elif name in ("cpu_max_num_threads", "default_gpu_block_dim"):
             program.runtime.reconfigure(self.cpu_max_num_threads == 1, self.default_gpu_block_dim)
 
@@ -134,7 +137,7 @@ class Config:
         return {name: value for name, value in vars(self).items() if isinstance(value, (int, float, str))}
 
     def _hint(self, name: str) -> str:
-        return "".join(f"; did you mean {near}?" for near in difflib.get_close_matches(name, self._options(), 1))
+        return did_you_mean(name, [*self._options(), "arch", "default_fp", "default_ip", "enable_fallback"])
 
     def apply(self, options: dict[str, Any]) -> None:
         """Take `options`, and for the rest the environment's `QD_<NAME>`."""
@@ -156,7 +159,8 @@ class Config:
 
 def _checked(name: str, value: Any) -> Any:
     if name in _CHOICES and value not in _CHOICES[name]:
-        raise ValueError(f"{name} must be one of {', '.join(map(repr, _CHOICES[name]))}, not {value!r}")
+        choices = ", ".join(map(repr, _CHOICES[name]))
+        raise ValueError(f"{name} must be one of {choices}, not {value!r}{did_you_mean(value, _CHOICES[name])}")
     if allowed := _RANGES.get(name):
         if not isinstance(value, numbers.Integral) or int(value) not in allowed:
             raise ValueError(f"{name} must be an integer from {allowed[0]} to {allowed[-1]}, not {value!r}")

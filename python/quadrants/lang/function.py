@@ -10,6 +10,8 @@ from typing import Any
 
 from quadrants.lang import state
 from quadrants.lang.exception import QuadrantsSyntaxError
+from quadrants.lang.sending import Sendable, find
+from quadrants.lang.suggestions import suggests_keywords
 from quadrants.tracer.source import Source
 
 
@@ -24,7 +26,7 @@ def _targets(statements: Iterable[ast.stmt]) -> Iterator[ast.expr]:
             yield from _targets(statement.body + statement.orelse)
 
 
-class Function:
+class Function(Sendable):
     """A function that is inlined into the kernels that call it."""
 
     # If set, it traces each call instead, given the caller's frame, the arguments and the keyword arguments.
@@ -50,9 +52,17 @@ class Function:
                 found[target.id].append(path)
         return found
 
-    def __reduce__(self) -> str:
-        """Like a Python function, it is pickled by name and never copied."""
-        return self.source.function.__qualname__
+    def __reduce__(self) -> Any:
+        # A stored struct field names its methods, so where a plain name is enough, that is all that it depends on.
+        module, name = self.source.function.__module__, self.source.function.__qualname__
+        return name if module != "__main__" and find(module, name) is self else super().__reduce__()
+
+    def _recipe(self) -> tuple[Source, dict[str, Any]]:
+        return self.source, {name: vars(self)[name] for name in ("runs_on_host", "requires_top_level", "takes_self")}
+
+    def _rebuild(self, function: types.FunctionType, options: dict[str, Any]) -> None:
+        super()._rebuild(function, {"runs_on_host": False} if type(self) is Function else {})
+        vars(self).update(options)
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
@@ -65,6 +75,7 @@ class Function:
         return self.source.function(*args, **kwargs)
 
 
+@suggests_keywords
 def func(function: Callable[..., Any] | None = None, *, requires_top_level: bool = False) -> Any:
     """Make a function that kernels can call. It is inlined, so any recursion must end statically."""
     if function is None:
@@ -83,6 +94,7 @@ def getter_of(attribute: property) -> Function:
     return getter if isinstance(getter, Function) else Function(getter, True)
 
 
+@suggests_keywords
 def data_oriented(cls: type | None = None, *, template_primitives: bool = True) -> Any:
     """Let a class have kernels as methods. They are compiled for each instance.
 

@@ -17,6 +17,8 @@ from quadrants import _core
 from quadrants.lang import state
 from quadrants.lang.exception import QuadrantsSyntaxError
 from quadrants.lang.observations import CodeObservations, TraceObservations
+from quadrants.lang.sending import Sendable
+from quadrants.lang.suggestions import suggests_keywords
 from quadrants.tracer.captures import Step
 from quadrants.tracer.entry import Specialization, trace_kernel
 from quadrants.tracer.parameters import check_signature
@@ -30,7 +32,7 @@ MAX_STALE = 8
 MAX_SPECIALIZATIONS = 4096
 
 
-class Kernel(_core.Launcher):
+class Kernel(_core.Launcher, Sendable):
     def __init__(self, function: Callable[..., Any], fastcache: bool = False) -> None:
         self._source = Source(function)
         self._fastcache = fastcache
@@ -46,9 +48,8 @@ class Kernel(_core.Launcher):
     def __repr__(self) -> str:
         return f"<kernel {self._source.name}>"
 
-    def __reduce__(self) -> str:
-        """Like a Python function, it is pickled by name and never copied."""
-        return self._source.function.__qualname__
+    def _recipe(self) -> tuple[Source, dict[str, Any]]:
+        return self._source, {"fastcache": self._fastcache}
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:
         return self if instance is None else BoundKernel(self, instance)
@@ -188,6 +189,7 @@ def _drop_from(kernel: weakref.ref[Kernel], specialization: Specialization, dead
         owner._drop(specialization)
 
 
+@suggests_keywords
 def kernel(
     function: Callable[..., Any] | None = None,
     *,

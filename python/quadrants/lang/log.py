@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable
 
 from quadrants import _core
+from quadrants.lang.suggestions import did_you_mean
 
 __all__ = ["CRITICAL", "DEBUG", "ERROR", "INFO", "TRACE", "WARN", "is_logging_effective", "set_logging_level"]
 
@@ -14,7 +15,9 @@ _level = INFO
 
 def _rank(level: str) -> int:
     if level not in LEVELS:
-        raise ValueError(f"the log level must be one of {', '.join(LEVELS)}, not {level!r}")
+        raise ValueError(
+            f"the log level must be one of {', '.join(LEVELS)}, not {level!r}{did_you_mean(level, LEVELS)}"
+        )
     return LEVELS.index(level)
 
 

@@ -14,6 +14,7 @@ from quadrants.lang import matrix, state
 from quadrants.lang.exception import QuadrantsCompilationError, QuadrantsSyntaxError, QuadrantsTypeError
 from quadrants.lang.expr import Expr
 from quadrants.lang.operand import Operand
+from quadrants.lang.suggestions import suggests_keywords
 from quadrants.types.scalars import is_integral
 
 
@@ -74,6 +75,7 @@ class LoopConfig(NamedTuple):
     block_dim: int | None = None
 
 
+@suggests_keywords
 def loop_config(
     *,
     block_dim: int | None = None,

@@ -50,6 +50,7 @@ def init(
     with state.lock:
         reset()
         log.set_logging_level(config.log_level)
+        _core.set_profiling(config.kernel_profiler)
         state.program = program
     if log.is_logging_effective(log.INFO):
         print(f"[Quadrants] Starting on arch={config.arch.name}")
@@ -95,6 +96,8 @@ def reset() -> None:
         try:
             program.finish_launches()
         finally:
+            _core.set_profiling(False)
+            _core.take_profile()
             program.clear()
 
 

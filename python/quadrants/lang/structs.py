@@ -14,6 +14,7 @@ from quadrants.lang import expr, host_math, matrix, state
 from quadrants.lang.exception import QuadrantsSyntaxError, QuadrantsTypeError
 from quadrants.lang.expr import Expr, RunTimeValue
 from quadrants.lang.operand import Operand
+from quadrants.lang.suggestions import did_you_mean
 from quadrants.types.matrices import MatrixType
 from quadrants.types.scalars import is_real, resolve
 from quadrants.types.structs import StructType
@@ -79,7 +80,8 @@ class Struct:
 
     def _known(self, name: str, error: type[Exception]) -> str:
         if name not in self._member_names:
-            raise error(f"this struct has no member '{name}'; it has {', '.join(self._member_names)}")
+            hint = did_you_mean(name, [*self._member_names, *self._methods])
+            raise error(f"this struct has no member '{name}'; it has {', '.join(self._member_names)}{hint}")
         return name
 
     def __getattr__(self, name: str) -> Any:

@@ -1,5 +1,9 @@
 """Upstream's names that are missing here, so that using one says why."""
 
+import sys
+
+from quadrants.lang.suggestions import did_you_mean
+
 _LATER = "is not implemented yet"
 _SPARSE = "is not available: Quadrants has no sparse, quantised or mesh storage"
 _LINALG = "is not available: Quadrants has no sparse matrices or solvers; SciPy's work on the result of to_numpy()"
@@ -8,7 +12,7 @@ _INTERNAL = "is one of upstream's internals, which has no counterpart here"
 _REASONS = {
     "qd": {
         _LATER: """algorithms checkpoint create_event create_stream Event graph graph_do_while GraphStatus
-            profiler Stream stream_parallel tools""",
+            Stream stream_parallel""",
         _SPARSE: "BitpackedFields Mesh mesh_patch_idx MeshInstance sparse",
         _LINALG: "linalg sparse_matrix_builder",
         _INTERNAL: "DeviceCapability experimental Format",
@@ -28,6 +32,7 @@ _REASONS = {
             inclusive_scan radix_rank_match_atomic_or reduce reduce_add reduce_all reduce_all_add reduce_all_max
             reduce_all_min reduce_max reduce_min sync_all_nonzero sync_any_nonzero sync_count_nonzero"""
     },
+    "qd.tools": {"is not available: meshio writes such files from to_numpy()": "np2ply PLYWriter vtk write_vtk"},
     "qd.lang": {
         _INTERNAL: """any_array ast buffer_view common_ops graph_status intrinsics kernel_arguments kernel_checkpoint
             kernel_impl mesh runtime_ops shell snode source_builder stream struct"""
@@ -37,5 +42,10 @@ _REASONS = {
 
 def missing_attribute(owner: str, name: str) -> AttributeError:
     owners = (owner, "qd") if owner == "qd.lang" else (owner,)
-    reasons = (reason for each in owners for reason, names in _REASONS[each].items() if name in names.split())
-    return AttributeError(f"{owner}.{name} {next(reasons, 'does not exist')}")
+    reasons = (reason for each in owners for reason, names in _REASONS.get(each, {}).items() if name in names.split())
+    module = sys.modules["quadrants" + owner.removeprefix("qd")]
+    # The import system asks for each submodule before it loads it, when not all names are there to be listed.
+    is_loaded = not getattr(module.__spec__, "_initializing", False) and not name.startswith("_")
+    reason = next(reasons, None) or f"does not exist{did_you_mean(name, dir(module) if is_loaded else ())}"
+    # With `obj` given, Python adds no suggestion of its own.
+    return AttributeError(f"{owner}.{name} {reason}", obj=None)

@@ -7,6 +7,7 @@ from typing import Any
 
 from quadrants.lang import state
 from quadrants.lang.exception import QuadrantsRuntimeError, QuadrantsSyntaxError
+from quadrants.lang.suggestions import suggests_keywords
 from quadrants.storage import fields, pending, struct_fields
 from quadrants.storage.allocation import Grid, Layout
 from quadrants.storage.containers import Field
@@ -45,6 +46,7 @@ def make_field(
     return made
 
 
+@suggests_keywords
 def field(
     dtype: Any,
     shape: Any = None,

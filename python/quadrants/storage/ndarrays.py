@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from quadrants.lang.exception import QuadrantsRuntimeError
+from quadrants.lang.suggestions import suggests_keywords
 from quadrants.storage.allocation import Element, Grid, allocate
 from quadrants.storage.containers import Ndarray, OfMatrices
 from quadrants.types.matrices import MatrixType
@@ -44,6 +45,7 @@ def make_ndarray(dtype: Any, grid: Grid, needs_grad: bool = False) -> Ndarray:
     return made
 
 
+@suggests_keywords
 def ndarray(dtype: Any, shape: Any, needs_grad: bool = False) -> Ndarray:
     """Allocate an ndarray, in row-major order."""
     return make_ndarray(dtype, Grid.of(shape), needs_grad)

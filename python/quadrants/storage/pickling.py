@@ -11,6 +11,7 @@ NumPy. Every later release must read it: `restore` keeps its module and name, an
     name
     data     for each leaf in order, {"value": bytes}, with "grad" and "dual" where they have storage.
              The bytes are row-major and little-endian.
+    sender   optional: the arch and the options of `qd.init`, for a process that has not called that
 """
 
 from __future__ import annotations
@@ -19,6 +20,7 @@ from typing import Any
 
 import numpy as np
 
+from quadrants.lang import sending
 from quadrants.lang.exception import QuadrantsRuntimeError
 from quadrants.storage import fields
 from quadrants.storage.allocation import Grid, Layout
@@ -94,7 +96,7 @@ def record_of(container: Container) -> dict[str, Any]:
         {name: part._host("pickling").elements().tobytes() for name, part in _parts(leaf).items()}
         for leaf in _leaves(container)
     ]
-    return {**_header(container), "data": data}
+    return {**_header(container), "data": data, "sender": sending.settings()}
 
 
 def restore(record: dict[str, Any]) -> Container:
@@ -102,6 +104,7 @@ def restore(record: dict[str, Any]) -> Container:
         raise QuadrantsRuntimeError(
             f"this pickle has format {record['version']}, and this release of Quadrants reads up to {VERSION}"
         )
+    sending.start_like(record.get("sender"))
     made, pairs = _blank(record, record["data"])
     for target, data in pairs:
         target.from_numpy(np.frombuffer(data, target.dtype.numpy).reshape(target.shape + target.element_shape))

@@ -11,7 +11,8 @@ import numpy as np
 
 from quadrants.interop import pytorch
 from quadrants.lang import state, structs
-from quadrants.storage import fields
+from quadrants.lang.suggestions import did_you_mean
+from quadrants.storage import display, fields
 from quadrants.storage.allocation import Element, Grid
 from quadrants.storage.containers import Field
 from quadrants.storage.memory import HostMemory
@@ -73,7 +74,8 @@ class StructField(Field):
 
     def get_member_field(self, key: str) -> Field:
         if key not in self._members:
-            raise KeyError(f"this struct field has no member {key!r}; it has {', '.join(self._members)}")
+            hint = did_you_mean(key, self._members)
+            raise KeyError(f"this struct field has no member {key!r}; it has {', '.join(self._members)}{hint}")
         return self._members[key]
 
     def _leaves(self) -> list[Field]:
@@ -182,9 +184,8 @@ class StructField(Field):
         for leaf, source in pairs:
             leaf.copy_from(source)
 
-    def __repr__(self) -> str:
-        grid = self._leaves()[0]._grid
-        return f"<StructField of {', '.join(self._members)}, {'unplaced' if grid is None else f'shape {grid.shape}'}>"
+    def _summary(self) -> str:
+        return display.struct_summary(self)
 
     def __str__(self) -> str:
         is_readable = state.thread.trace is None and all(leaf._storage for leaf in self._leaves())

@@ -7,6 +7,7 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
+from quadrants.lang.suggestions import suggests_keywords
 from quadrants.storage.allocation import Grid, integers
 from quadrants.storage.containers import Container, Field, Ndarray
 from quadrants.storage.declarations import make_field
@@ -68,6 +69,9 @@ class Tensor:
     def to_numpy(self, dtype: Any = None, *, copy: bool | None = True) -> Any:
         return self._exported("to_numpy", copy=copy, **({} if dtype is None else {"dtype": dtype}))
 
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        return self.to_numpy(dtype, copy=copy)
+
     def to_torch(self, device: Any = None, *, copy: bool | None = True) -> Any:
         return self._exported("to_torch", device=device, copy=copy)
 
@@ -78,8 +82,7 @@ class Tensor:
         self._impl.copy_from(source._impl)
 
     def __repr__(self) -> str:
-        layout = "" if self.layout is None else f", layout={self.layout}"
-        return f"{type(self).__name__}({self._impl!r}{layout})"
+        return f"{type(self).__name__}({self._impl!r})"
 
     def __reduce__(self) -> Any:
         return wrap, (self._impl,)
@@ -101,6 +104,7 @@ def wrap(impl: Container) -> Tensor:
 wrap.__module__ = "quadrants"  # Pickles name it, and this is the name that will last.
 
 
+@suggests_keywords
 def tensor(
     dtype: Any,
     shape: Any,

@@ -60,7 +60,7 @@ def run_trace(trace: Trace, source: Source, arguments: Sequence[Any]) -> Any:
     trace.frames.append(frame)
     state.thread.trace = trace
     try:
-        frame.block(body)
+        _core.as_trace(source.name, lambda: frame.block(body))
     except errors.TraceError as error:
         if trace.config.print_full_traceback:
             raise error.cause from None

@@ -6,6 +6,7 @@ import ast
 import re
 
 from quadrants.lang.exception import QuadrantsCompilationError, QuadrantsRuntimeError, QuadrantsTypeError
+from quadrants.lang.suggestions import did_you_mean
 from quadrants.tracer.source import Source
 
 _MAX_QUOTES = 20
@@ -43,6 +44,8 @@ class TraceError(Exception):
         else:
             kind = QuadrantsTypeError if isinstance(cause, TypeError) else QuadrantsCompilationError
             text = _CLASS_NAME.sub(lambda name: _PLAIN_NAMES[name[1]], f"{type(cause).__name__}: {cause}")
+            if isinstance(cause, AttributeError) and "did you mean" not in text:
+                text += did_you_mean(cause.name, dir(cause.obj))
         return kind("\n" + "".join(quotes) + text)
 
 

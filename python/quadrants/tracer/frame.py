@@ -15,6 +15,7 @@ from quadrants.lang import expr, structs
 from quadrants.lang.exception import QuadrantsNameError, QuadrantsSyntaxError
 from quadrants.lang.expr import Expr
 from quadrants.lang.operand import Operand
+from quadrants.lang.suggestions import did_you_mean
 from quadrants.tracer import errors
 from quadrants.tracer.source import Source
 from quadrants.tracer.trace import TouchesAnArray, Trace
@@ -164,7 +165,8 @@ class Frame:
             is_pythons_own = getattr(value, "__module__", None) == "builtins"
             return value if is_pythons_own else captures.global_name(vars(builtins), name)
         hint = "; a variable lives only in the block that first assigns it" if name in source.code.co_varnames else ""
-        raise QuadrantsNameError(f"name '{name}' is not defined{hint}")
+        known = [*(each for scope in self.scopes for each in scope), *source.cells, *namespace, *vars(builtins)]
+        raise QuadrantsNameError(f"name '{name}' is not defined{hint or did_you_mean(name, known)}")
 
     def copy_in(self, name: str, value: Any) -> Any:
         """Give numbers, vectors and structs variables of their own, inside lists too. Anything else is only named."""

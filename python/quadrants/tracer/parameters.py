@@ -202,7 +202,7 @@ class DataclassParameter:
         elif not hasattr(instance, name):
             step.test = Test.ABSENT
             trace.captures.add(step)
-            raise AttributeError(f"{self!r} has no member '{name}'")
+            raise AttributeError(f"{self!r} has no member '{name}'", name=name, obj=instance)
         else:
             value = trace.captures.guard(step, getattr(instance, name))
             if inspect.ismethod(value) and value.__self__ is instance:

@@ -18,6 +18,10 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from quadrants.lang.exception import QuadrantsCompilationError, QuadrantsSyntaxError
+from quadrants.lang.suggestions import did_you_mean
+
+# The attribute in which a function that was pickled by value has the name and the lines of its file.
+CARRIED_FILE = "_qd_file"
 
 _STARTED = time.time()
 _TIMED_CELL_FILES = ("<timed exec>", "<magic-timeit>")
@@ -92,9 +96,10 @@ class Source:
         self.cells = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
         self.is_library = function.__globals__.get("__name__", "").partition(".")[0] == "quadrants"
         # Read now, because the file may have been edited by the time of the first call.
-        self.lines = _lines_of(function)
+        self.file, carried = vars(function).get(CARRIED_FILE, (self.file, None))
+        self.lines: list[str] = carried or _lines_of(function)
         # A notebook's cell has no time. Its debugger may write it to a file, which does not compile as the cell did.
-        self._is_from_file = linecache.cache.get(code.co_filename, ())[1:2] != (None,)
+        self._is_from_file = not carried and linecache.cache.get(code.co_filename, ())[1:2] != (None,)
         self._annotations = dict(function.__annotations__)
         if any(isinstance(annotation, str) for annotation in self._annotations.values()):
             self._evaluate_annotations(self._defining_locals(), strict=False)
@@ -189,7 +194,10 @@ class Source:
         try:
             bound = self._signature.bind(*args, **kwargs)
         except TypeError as error:
-            raise QuadrantsSyntaxError(f"{self.name}({', '.join(self.names)}): {error}") from None
+            unknown = next((name for name in kwargs if name not in self.names), None)
+            cause = error if unknown is None else f"got an unexpected keyword argument '{unknown}'"
+            hint = did_you_mean(unknown, self.names)
+            raise QuadrantsSyntaxError(f"{self.name}({', '.join(self.names)}): {cause}{hint}") from None
         bound.apply_defaults()
         return bound.args
 

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from quadrants.lang.exception import QuadrantsSyntaxError, QuadrantsTypeError
+from quadrants.lang.suggestions import did_you_mean
 from quadrants.types.matrices import MatrixType
 from quadrants.types.scalars import is_scalar_type
 
@@ -58,7 +59,7 @@ class StructType:
             if name in given:
                 raise QuadrantsSyntaxError(f"the member '{name}' is given twice")
             if name not in self.members:
-                raise QuadrantsTypeError(f"{self} has no member '{name}'")
+                raise QuadrantsTypeError(f"{self} has no member '{name}'{did_you_mean(name, self.members)}")
         return structs.of_type(self, given | kwargs)
 
     def field(self, shape: Any = None, **options: Any) -> Any:
