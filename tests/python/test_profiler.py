@@ -1,4 +1,4 @@
-"""qd.profiler, names for perf, and the progress of a compile. On a simulated GPU only counts and order mean anything."""
+"""qd.profiler, names for perf, and the progress of a compile. A simulated GPU shows only counts and order."""
 
 import json
 import os
