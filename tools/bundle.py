@@ -22,7 +22,7 @@ SOURCES = (
     "pyproject.toml",
     "benchmarks/workload.py",
     "benchmarks/gpu/**/*.py",
-    "benchmarks/gpu/**/*.cu",
+    "benchmarks/gpu/**/*.cu*",
     "tests/python/**/*.py",
     "tests/sim/simulator.py",
 )

@@ -14,7 +14,7 @@ from tools.shell import BUILD, JOBS, PYTHON, ROOT, note, succeeds
 
 def cpp_files() -> list[Path]:
     folders = ("include", "quadrants", "tests", "benchmarks", "examples")
-    suffixes = (".cpp", ".h", ".cu")
+    suffixes = (".cpp", ".h", ".cu", ".cuh")
     return sorted(path for folder in folders for path in (ROOT / folder).rglob("*") if path.suffix in suffixes)
 
 

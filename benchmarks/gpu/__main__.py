@@ -1,4 +1,4 @@
-"""Compares our GPU kernels with hand-written CUDA.
+"""Compares our GPU kernels with hand-written CUDA, and `qd.algorithms` with CUB.
 
 On hardware it checks and times both. On a simulated device it checks our results and prints no time. With no device it
 counts registers and instructions. Exits with status 1 if a result is wrong; a missed target is only reported.

@@ -32,6 +32,7 @@ class Problem:
     output_shapes: Callable[[int], list[tuple[int, ...]]]
     expected: Callable[..., list[np.ndarray]]  # From the inputs, widened to f64.
     program: Callable[[int], Program]  # After `qd.init`.
+    uses_cub: bool = False  # The CUDA side is a call of NVIDIA's library, which has many kernels.
 
     def initial_arrays(self, n: int) -> tuple[list[np.ndarray], list[np.ndarray]]:
         """The inputs, and outputs that show any element left unwritten."""

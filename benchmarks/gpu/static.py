@@ -59,7 +59,7 @@ def run(names: Sequence[str], listings: Path | None) -> None:
     rows = []
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
-        for name in names:
+        for name in (name for name in names if not problem.load(name).uses_cub):
             versions = {"ours": _our_ptx(name, True), "ours, unchecked": _our_ptx(name, False)}
             for label, ptx in (versions | {"nvcc": _nvcc_ptx(name, folder)}).items():
                 usage = _usage(ptx, folder)

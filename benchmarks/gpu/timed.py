@@ -16,6 +16,7 @@ SAMPLE_SECONDS = 0.02
 LAUNCH_SIZE = 32
 
 SLOWDOWN_TARGET = 1.10
+CUB_SLOWDOWN_TARGET = 1.15
 BANDWIDTH_TARGET = 0.85
 LAUNCH_TARGET = 4e-6
 
@@ -66,7 +67,8 @@ def _measure(reference: Reference, name: str, n: int) -> Row | None:
     noise = max(statistics.median(times) / min(times) - 1 for times in samples)
     ratio = row.ours / row.cuda
     cells = (f"{row.ours * 1e6:.2f}", f"{row.cuda * 1e6:.2f}", f"{noise:.0%}", f"{ratio:.2f}")
-    print(COLUMNS.format(name, n, *cells, _verdict(ratio <= SLOWDOWN_TARGET)), flush=True)
+    target = CUB_SLOWDOWN_TARGET if work.uses_cub else SLOWDOWN_TARGET
+    print(COLUMNS.format(name, n, *cells, f"{target:.2f}: {_verdict(ratio <= target)}"), flush=True)
     return row
 
 
@@ -92,9 +94,7 @@ def run(names: Sequence[str], checks: bool) -> bool:
         " A sample queues calls, ours\nfrom Python and CUDA's from C++, and then waits for them. Noise: the larger"
         " excess of a median over a best sample.\n"
     )
-    print(
-        COLUMNS.format("workload", "n", "ours, µs", "CUDA, µs", "noise", "ours/CUDA", f"target {SLOWDOWN_TARGET:.2f}")
-    )
+    print(COLUMNS.format("workload", "n", "ours, µs", "CUDA, µs", "noise", "ours/CUDA", "target"))
     rows = {}
     for name in names:
         work = problem.load(name)

@@ -48,6 +48,7 @@ from quadrants.lang.session import *
 from quadrants.lang.structs import *
 from quadrants.sampling import randn as randn
 from quadrants.simt.block import global_thread_idx as global_thread_idx
+from quadrants.simt.tiles import outer as outer
 from quadrants.storage import *
 from quadrants.tracer.gradients import stop_grad as stop_grad
 from quadrants.tracer.real_funcs import real_func as real_func
@@ -59,7 +60,7 @@ from quadrants.types.scalars import *
 __version__ = _session.VERSION_TRIPLE
 __version_str__ = _version.VERSION
 
-_IMPORTED_ON_USE = ("_lib", "ad", "aot", "cache", "interop", "ops", "profiler", "tools")
+_IMPORTED_ON_USE = ("_lib", "ad", "algorithms", "aot", "cache", "interop", "ops", "profiler", "tools")
 # Importing a module of this package also binds its name here.
 _PRIVATE_MODULES = ("decompositions", "fastcache", "fusion", "lang", "sampling", "storage", "tracer")
 

@@ -245,9 +245,10 @@ void bind_block(py::class_<Builder>& builder) {
            [](Builder& b, std::string name, Type type, const Shape& shape, const Shape& element) {
              return declare_shared(b.c, std::move(name), type, shape, element);
            })
-      .def("block_operation", [](Builder& b, std::string_view name) {
-        const std::optional<Tensor> index = block_operation(b.c, name);
-        return index ? std::optional(b.wrap(*index)) : std::nullopt;
+      .def("check_bounds", [](Builder& b, bool checks) { return std::exchange(b.c.options.check_bounds, checks); })
+      .def("block_operation", [](Builder& b, std::string_view name, const py::iterable& operands) {
+        const std::optional<Tensor> result = block_operation(b.c, name, b.tensors(operands));
+        return result ? std::optional(b.wrap(*result)) : std::nullopt;
       });
 }
 

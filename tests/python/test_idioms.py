@@ -166,7 +166,7 @@ def test_iteration_count_beyond_64_bits_does_not_wrap_to_nothing():
         endless(2**22)
 
 
-def test_unbuilt_features_say_so():
-    for owner, name in ((qd, "algorithms"), (qd.simt, "subgroup"), (qd.simt.block, "reduce_add")):
-        with pytest.raises(AttributeError, match="not implemented"):
+def test_deprecated_names_say_what_replaces_them():
+    for owner, name in ((qd.algorithms, "parallel_sort"), (qd.simt.subgroup, "barrier"), (qd.simt.block, "mem_sync")):
+        with pytest.raises(AttributeError, match=r"deprecated.*; (use|call) "):
             getattr(owner, name)

@@ -11,7 +11,7 @@ _INTERNAL = "is one of upstream's internals, which has no counterpart here"
 
 _REASONS = {
     "qd": {
-        _LATER: """algorithms checkpoint create_event create_stream Event graph graph_do_while GraphStatus
+        _LATER: """checkpoint create_event create_stream Event graph graph_do_while GraphStatus
             Stream stream_parallel""",
         _SPARSE: "BitpackedFields Mesh mesh_patch_idx MeshInstance sparse",
         _LINALG: "linalg sparse_matrix_builder",
@@ -26,11 +26,17 @@ _REASONS = {
         _LINALG: "sparse_matrix_builder",
         _INTERNAL: "buffer_view_type BufferViewType compound_types enums ndarray_type utils",
     },
-    "qd.simt": {_LATER: "subgroup Tile16x16 Tile32x32 warp"},
-    "qd.simt.block": {
-        _LATER: """exclusive_add exclusive_max exclusive_min exclusive_scan inclusive_add inclusive_max inclusive_min
-            inclusive_scan radix_rank_match_atomic_or reduce reduce_add reduce_all reduce_all_add reduce_all_max
-            reduce_all_min reduce_max reduce_min sync_all_nonzero sync_any_nonzero sync_count_nonzero"""
+    "qd.simt": {_INTERNAL: "reductions sorting tile_slicing"},
+    "qd.simt.block": {"is a deprecated spelling; use mem_fence": "mem_sync"},
+    "qd.simt.grid": {"is a deprecated spelling; use mem_fence": "memfence"},
+    "qd.simt.subgroup": {
+        "is a deprecated spelling; use sync": "barrier",
+        "is a deprecated spelling; use mem_fence": "memory_barrier",
+        "is a deprecated spelling; use ballot": "ballot_full_subgroup",
+    },
+    "qd.algorithms": {
+        "is deprecated; call qd.algorithms.sort in a kernel": "parallel_sort",
+        "is deprecated; call qd.algorithms.exclusive_scan_add in a kernel": "PrefixSumExecutor",
     },
     "qd.tools": {"is not available: meshio writes such files from to_numpy()": "np2ply PLYWriter vtk write_vtk"},
     "qd.lang": {

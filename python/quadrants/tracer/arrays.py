@@ -79,7 +79,9 @@ class TracedArray:
         indices = []
         for part in key if isinstance(key, (tuple, list)) else (key,):
             if isinstance(part, slice):
-                raise QuadrantsTypeError("only an ndarray of rank 1 can be sliced, by one slice")
+                from quadrants.simt import tiles
+
+                return tiles.sliced(self, tuple(key))
             if isinstance(part, int) and part < 0 and not self.is_field:
                 raise QuadrantsSyntaxError("negative indices do not count from the end inside a kernel")
             if part is not None and not (isinstance(part, tuple) and not part):

@@ -17,6 +17,7 @@ from quadrants.lang.expr import Expr, RunTimeValue
 from quadrants.lang.function import Function
 from quadrants.lang.operand import Operand
 from quadrants.lang.structs import Struct
+from quadrants.simt import tiles
 from quadrants.storage.containers import Container
 from quadrants.tracer import errors, structs, text
 from quadrants.tracer.arrays import TracedArray
@@ -222,6 +223,8 @@ def index(frame: Frame, base: Any, key: Any) -> Any:
     if isinstance(base, (Expr, TracedArray, structs.UnpackedVector)):
         return base[key]
     if isinstance(base, Struct):
+        if tiles.is_tile(base) and key == slice(None):
+            return base
         if not isinstance(key, str):
             raise QuadrantsTypeError("a struct is indexed by the name of a member")
         return structs.member(frame.trace, base, key)

@@ -87,6 +87,8 @@ def _runtime_for(frame: Frame, node: ast.For, ranges: list[tuple[Any, ...]], arr
     frame.locate(node.lineno)
     bounds = [[expr.native(bound) for bound in axis] for axis in ranges]
     is_parallel = frame.builder.depth == 0 and not config.is_serial
+    if frame.builder.depth == 0:
+        frame.trace.block_dim = (config.block_dim or frame.trace.config.default_gpu_block_dim) if is_parallel else 1
     values = arrange([Expr(index) for index in frame.builder.begin_for(bounds, is_parallel)])
     if is_parallel and config.block_dim is not None:
         frame.builder.set_block_dim(config.block_dim)

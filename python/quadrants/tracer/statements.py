@@ -12,6 +12,7 @@ from quadrants.lang import atomics, expr, ops, state, structs
 from quadrants.lang.exception import QuadrantsSyntaxError, QuadrantsTypeError
 from quadrants.lang.expr import Expr, RunTimeValue
 from quadrants.lang.operand import Operand
+from quadrants.simt import tiles
 from quadrants.tracer import text
 from quadrants.tracer.early_returns import return_early
 from quadrants.tracer.expressions import binary, is_static, truth
@@ -36,6 +37,8 @@ def _store(target: Any, value: Any, node: ast.expr) -> None:
     if isinstance(target, (list, tuple)) and isinstance(value, (list, tuple)) and len(target) == len(value):
         for part, item in zip(target, value, strict=True):
             _store(part, item, node)
+    elif isinstance(target, tiles.Window) or isinstance(value, tiles.Window):
+        tiles.transfer(target, value)
     elif isinstance(target, Expr) and target.is_place:
         expr.store(target, value)
     elif isinstance(target, structs.TracedStruct):
@@ -163,6 +166,8 @@ def _augmented_assign(frame: Frame, node: ast.AugAssign) -> None:
     if isinstance(node.op, ast.MatMult):
         raise QuadrantsSyntaxError("@= is not supported inside a kernel; write `a = a @ b`")
     target, value = frame.visit(node.target), frame.value(node.value)
+    if tiles.is_tile(target):
+        return tiles.subtract(target, value, isinstance(node.op, ast.Sub))
     if isinstance(target, structs.Struct):
         raise QuadrantsTypeError("a struct has no arithmetic; update its members one by one")
     if not (isinstance(target, Expr) and target.is_place):

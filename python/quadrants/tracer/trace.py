@@ -43,6 +43,7 @@ class Trace:
         self.frames: list[Frame] = []
         self.fixed_storage: list[_core.Storage | None] = []  # for each array parameter
         self.next_loop = LoopConfig()
+        self.block_dim = 1  # of the latest top-level loop, on a GPU
         self.unrolled = 0  # iterations of static loops and comprehensions
         self.in_static = False
         self.in_dead_code = False

@@ -77,7 +77,7 @@ std::vector<std::string> objects_of(std::unique_ptr<Machine> whole, const Machin
 Artifact compile_for_cpu(const ir::Function& function, const CpuOptions& options) {
   if (const ir::Value node = first_block_operation(function, function.body)) {
     refuse(function, function[node], CompileError::Kind::Syntax,
-           "shared arrays, barriers and thread indices need a GPU, and this kernel is compiled for the CPU");
+           "shared arrays, barriers, shuffles and thread indices need a GPU, and this kernel is compiled for the CPU");
   }
   Artifact artifact = artifact_of(function, options.level.name);
 

@@ -70,7 +70,7 @@ class Amdgcn : public Vendor {
   }
 
   Value* any_in_lockstep(Builder& ir, Value* predicate) const override {
-    return ir.CreateIsNotNull(ir.CreateIntrinsic(Intrinsic::amdgcn_ballot, {ir.getInt64Ty()}, {predicate}));
+    return ir.CreateIsNotNull(ballot(ir, nullptr, predicate));
   }
 
   // It makes no instruction, but LLVM can neither copy it nor send a path around it.
@@ -80,6 +80,28 @@ class Amdgcn : public Vendor {
   Value* shuffle_xor(Builder& ir, Value* word, int distance) const override {
     Value* lane = ir.CreateAnd(ir.CreateXor(thread_index(ir), distance), 63);
     return ir.CreateIntrinsic(Intrinsic::amdgcn_ds_bpermute, {ir.CreateShl(lane, 2), word});
+  }
+
+  int subgroup_size() const override { return 64; }
+
+  Value* shuffle(Builder& ir, const GpuTarget& target, Value* /*members*/, Value* word, Value* lane,
+                 int width) const override {
+    if (width > 32 && target.name.starts_with("gfx11")) return nullptr;
+    Value* source = ir.CreateOr(ir.CreateAnd(thread_index(ir), 64 - width), ir.CreateAnd(lane, width - 1));
+    return ir.CreateIntrinsic(Intrinsic::amdgcn_ds_bpermute, {ir.CreateShl(source, 2), word});
+  }
+
+  Value* ballot(Builder& ir, Value* /*members*/, Value* predicate) const override {
+    return ir.CreateIntrinsic(Intrinsic::amdgcn_ballot, {ir.getInt64Ty()}, {predicate});
+  }
+
+  Value* active_lanes(Builder& ir) const override { return ballot(ir, nullptr, ir.getTrue()); }
+
+  void subgroup_barrier(Builder& ir, Value* /*members*/) const override {
+    const llvm::SyncScope::ID wave = ir.getContext().getOrInsertSyncScopeID("wavefront");
+    ir.CreateFence(llvm::AtomicOrdering::Release, wave);
+    ir.CreateIntrinsic(Intrinsic::amdgcn_wave_barrier, {});
+    ir.CreateFence(llvm::AtomicOrdering::Acquire, wave);
   }
 
   // The instruction takes a subnormal for zero.

@@ -19,7 +19,8 @@ void arm_traps(llvm::Module& module) {
   stand_in->eraseFromParent();
 }
 
-Exits::Exits(GpuFunction& function, bool votes) : function_(function), ir_(function.ir), vendor_(function.gpu.vendor) {
+Exits::Exits(GpuFunction& function, bool votes, bool returns)
+    : function_(function), ir_(function.ir), vendor_(function.gpu.vendor), returns_(returns) {
   if (!votes || vendor_.has_voting_barrier()) return;
   ballot_box_ = function_.allocate_shared(4);
   round_ = function_.scalar.stack_slot(ir_.getInt32Ty());
@@ -28,7 +29,21 @@ Exits::Exits(GpuFunction& function, bool votes) : function_(function), ir_(funct
   vendor_.barrier(ir_);
 }
 
+Value* Exits::is_stopped(Scope scope) {
+  return ir_.CreateIsNotNull(function_.load_flag(function_.control(offsetof(GpuControl, stop)), scope));
+}
+
+void Exits::raise_stop_flag() { function_.store_flag(ir_.getInt32(1), function_.control(offsetof(GpuControl, stop))); }
+
+void Exits::leave_if_stopped(Scope scope) {
+  function_.scalar.exit_if(is_stopped(scope), [&] { leave(); });
+}
+
 void Exits::leave() {
+  if (returns_) {
+    ir_.CreateRetVoid();
+    return;
+  }
   if (!pending_) pending_ = function_.scalar.new_block();
   ir_.CreateBr(pending_);
 }
@@ -43,7 +58,7 @@ Exits::Publisher Exits::emit_publisher(size_t words) {
   Value* claimed =
       function_.update(llvm::AtomicRMWInst::Xchg, function_.control(offsetof(GpuControl, claimed)), ir_.getInt32(1));
   scalar.when(ir_.CreateIsNull(claimed), [&] {
-    function_.store_flag(ir_.getInt32(1), function_.control(offsetof(GpuControl, stop)));
+    raise_stop_flag();
     Value* record = scalar.load(ir_.getPtrTy(kGlobalSpace), function_.control(offsetof(GpuControl, record)));
     const auto write = [&](Value* value, size_t offset) {
       ir_.CreateStore(value, scalar.advance(record, offset), true);
@@ -58,6 +73,11 @@ Exits::Publisher Exits::emit_publisher(size_t words) {
     ir_.CreateFence(llvm::AtomicOrdering::SequentiallyConsistent);
     ir_.CreateIntrinsic(kTrapStandIn, {});
   });
+  if (returns_) {
+    // The thread that claimed the record may be slower, and those that miss this one must find the flag raised.
+    raise_stop_flag();
+    function_.fence(Scope::Device);
+  }
   leave();
   return made;
 }
@@ -74,8 +94,12 @@ void Exits::warn_neighbours_if(Value* failing) {
   Value* any = vendor_.any_in_lockstep(ir_, failing);
   if (!any) return;
   function_.scalar.when(
-      any, [&] { function_.store_flag(ir_.getInt32(1), function_.control(offsetof(GpuControl, stop))); }, {},
-      Lanes::Odds::Unlikely);
+      any,
+      [&] {
+        raise_stop_flag();
+        if (returns_) function_.fence(Scope::Device);
+      },
+      {}, Lanes::Odds::Unlikely);
 }
 
 Value* Exits::gather() {

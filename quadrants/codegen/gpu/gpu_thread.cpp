@@ -12,12 +12,12 @@ namespace {
 using ir::Op;
 using llvm::Value;
 
-// Barriers do not count: a block that fails leaves its loop at one.
+// Collectives do not count: a block that fails leaves its loop at one.
 bool may_wait(const KernelState& kernel, ir::Value loop) {
   const ir::Function& f = kernel.function;
   bool found = false;
   f.walk(f.region(loop),
-         [&](ir::Value value) { found |= f[value].op != Op::Barrier && synchronises(f, value, kernel.uses); });
+         [&](ir::Value value) { found |= !is_collective(f[value].op) && synchronises(f, value, kernel.uses); });
   return found;
 }
 
@@ -28,6 +28,7 @@ ThreadNeeds::ThreadNeeds(const KernelState& kernel, const ir::Region& task)
   kernel.function.walk(task, [&](ir::Value value) {
     const Op op = kernel.function[value].op;
     can_fail |= op == Op::Check || op == Op::CheckIndex;
+    exchanges |= is_collective(op) && op != Op::Barrier;
     spins = spins || (op == Op::Loop && may_wait(kernel, value));
   });
 }
@@ -37,10 +38,12 @@ GpuThread::GpuThread(GpuModule& gpu, uint32_t block_size, ThreadNeeds needs)
       f(gpu.kernel.function),
       function(gpu, block_size),
       ir(function.ir),
-      exits(function, needs.cooperates && needs.can_fail),
+      exits(function, needs.cooperates && needs.can_fail, needs.exchanges),
+      collectives(function, exits, needs.can_fail),
       body(gpu.kernel, function.scalar, uniform, *this),
       arithmetic(function.scalar, *this),
-      position(ir.getInt32(0)) {}
+      position(ir.getInt32(0)),
+      thread_count(ir.getInt32(block_size)) {}
 
 Value* GpuThread::base_address(ir::ArrayId id) {
   const ir::Array& array = f.arrays[id];
@@ -71,6 +74,12 @@ Value* GpuThread::block_operation(ir::Value node) {
     return ir.CreateTrunc(ir.CreateURem(position, size), ir.getInt32Ty());
   }
   if (op == Op::GlobalThreadIndex) return ir.CreateTrunc(position, ir.getInt32Ty());
+  if (op == Op::ThreadCount) return thread_count;
+  if (is_collective(op) && needs.exchanges) {
+    LlvmValues operands;
+    for (const ir::Value operand : f.operands(node)) operands.push_back(body.values.held(operand));
+    return collectives.emit(op, operands, thread_count);
+  }
   if (op == Op::Barrier) {
     exits.barrier(exits.gather());
   } else {
@@ -83,6 +92,7 @@ void GpuThread::rejoin(ir::Value control) {
   // Otherwise LLVM may turn two branches in a row into alternatives, or move a loop's last round behind it. In
   // lockstep, a thread would then wait for a write that comes earlier in the source but is yet to run.
   if (needs.spins) function.gpu.vendor.reconverge(ir);
+  if (function.gpu.has_barriers[control]) collectives.forget_roll_call();
   // A thread that has failed cannot tell which way the others go next, so they settle it first.
   if (function.gpu.has_barriers[control] && exits.any_pending()) exits.barrier(exits.gather());
 }
@@ -103,19 +113,16 @@ void GpuThread::fail_if(Value* failing, ir::Value check, llvm::function_ref<Llvm
            fmt::format("on a GPU, an assertion's message can show at most {} numbers", abi::kMaxFailureWords));
   }
   if (skips_checks) return;
-  if (needs.spins) exits.warn_neighbours_if(failing);
+  collectives.forget_roll_call();
+  if (needs.spins || needs.exchanges) exits.warn_neighbours_if(failing);
   function.scalar.exit_if(failing, [&] { exits.fail(f[check].imm, words()); });
-}
-
-Value* GpuThread::is_stopped(Scope scope) {
-  return ir.CreateIsNotNull(function.load_flag(function.control(offsetof(abi::GpuControl, stop)), scope));
 }
 
 // Any other loop ends by itself, and all threads reading one word would be slower than most bodies.
 void GpuThread::poll(ir::Value loop) {
-  if (needs.can_fail && may_wait(function.gpu.kernel, loop)) {
-    function.scalar.exit_if(is_stopped(Scope::Device), [&] { exits.leave(); });
-  }
+  if (!needs.can_fail || !may_wait(function.gpu.kernel, loop)) return;
+  exits.leave_if_stopped(Scope::Device);
+  collectives.forget_roll_call();
 }
 
 }  // namespace qd::codegen

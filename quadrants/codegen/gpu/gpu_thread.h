@@ -1,6 +1,6 @@
 #pragma once
 
-#include "quadrants/codegen/gpu/exits.h"
+#include "quadrants/codegen/gpu/collectives.h"
 #include "quadrants/codegen/gpu/reductions.h"
 #include "quadrants/codegen/llvm/body_emitter.h"
 
@@ -12,6 +12,7 @@ struct ThreadNeeds {
 
   bool can_fail = false;
   bool cooperates = false;  // it uses the block, so no thread may go its own way
+  bool exchanges = false;   // it has collectives other than plain barriers
   bool spins = false;       // a loop may wait for another thread
 };
 
@@ -32,14 +33,12 @@ class GpuThread : public TaskTarget {
   void fail_if(llvm::Value* failing, ir::Value check, llvm::function_ref<LlvmValues()> words) override;
   void poll(ir::Value loop) override;
 
-  // Whether a thread has failed. Reading it within the block's scope costs little, but may miss the news for a while.
-  llvm::Value* is_stopped(Scope scope);
-
   const ThreadNeeds needs;
   const ir::Function& f;
   GpuFunction function;
   llvm::IRBuilder<>& ir;
   Exits exits;
+  Collectives collectives;
   const ir::LaneShapes uniform;
   BodyEmitter body;
   const Arithmetic arithmetic;
@@ -47,6 +46,7 @@ class GpuThread : public TaskTarget {
   bool skips_checks = false;         // they are known to pass
   uint32_t imitated_block_size = 0;  // if this one thread takes the turns of all the loop's threads
   llvm::Value* position;             // of the current iteration in its loop
+  llvm::Value* thread_count;         // in the block, without those past the loop's end
 
  private:
   std::map<ir::ArrayId, llvm::Value*> shared_arrays_;

@@ -13,6 +13,8 @@ bool converts_fp8(const GpuTarget& target, Type type) {
   return target.capability >= 89 && (type == Type::F8E4M3FN || type == Type::F8E5M2);
 }
 
+Value* mask_of(llvm::IRBuilder<>& ir, Value* members) { return ir.CreateTrunc(members, ir.getInt32Ty()); }
+
 class Nvptx : public Vendor {
   MachineSpec machine(const GpuTarget& target) const override {
     return {"nvptx64-nvidia-cuda", std::string(target.name), "+ptx" + std::to_string(target.ptx_version)};
@@ -41,6 +43,32 @@ class Nvptx : public Vendor {
   bool has_voting_barrier() const override { return true; }
   Value* barrier_any(Builder& ir, Value* predicate) const override {
     return ir.CreateIntrinsic(Intrinsic::nvvm_barrier_cta_red_or_aligned_all, {ir.getInt32(0), predicate});
+  }
+
+  Value* barrier_count(Builder& ir, Value* predicate) const override {
+    return ir.CreateIntrinsic(Intrinsic::nvvm_barrier_cta_red_popc_aligned_all, {ir.getInt32(0), predicate});
+  }
+
+  int subgroup_size() const override { return 32; }
+
+  // The last operand holds the bits of the source that come from this thread's own lane, and the highest source.
+  Value* shuffle(Builder& ir, const GpuTarget& /*target*/, Value* members, Value* word, Value* lane,
+                 int width) const override {
+    return ir.CreateIntrinsic(Intrinsic::nvvm_shfl_sync_idx_i32,
+                              {mask_of(ir, members), word, lane, ir.getInt32((32 - std::min(width, 32)) << 8 | 31)});
+  }
+
+  Value* ballot(Builder& ir, Value* members, Value* predicate) const override {
+    return ir.CreateZExt(ir.CreateIntrinsic(Intrinsic::nvvm_vote_ballot_sync, {mask_of(ir, members), predicate}),
+                         ir.getInt64Ty());
+  }
+
+  Value* active_lanes(Builder& ir) const override {
+    return ir.CreateZExt(ir.CreateIntrinsic(Intrinsic::nvvm_activemask, {}), ir.getInt64Ty());
+  }
+
+  void subgroup_barrier(Builder& ir, Value* members) const override {
+    ir.CreateIntrinsic(Intrinsic::nvvm_bar_warp_sync, {mask_of(ir, members)});
   }
 
   Value* shuffle_xor(Builder& ir, Value* word, int distance) const override {

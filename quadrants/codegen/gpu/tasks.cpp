@@ -1,6 +1,8 @@
 #include "quadrants/codegen/gpu/tasks.h"
 
 #include <fmt/format.h>
+#include <llvm/Analysis/ValueTracking.h>
+#include <llvm/Support/KnownBits.h>
 
 #include "quadrants/codegen/gpu/gpu_thread.h"
 #include "quadrants/core/analysis/affine.h"
@@ -163,13 +165,24 @@ class GridLoop {
         emit_iteration(position[0]);
         Value* more = ir_.CreateICmpUGT(ir_.CreateSub(count_, position[0]), stride_);
         if (thread_.needs.can_fail) {
-          more = scalar_.choose(more, [&] { return LlvmValues{ir_.CreateNot(thread_.is_stopped(Scope::Block))}; })[0];
+          more = scalar_.choose(more,
+                                [&] { return LlvmValues{ir_.CreateNot(thread_.exits.is_stopped(Scope::Block))}; })[0];
         }
         return LlvmValues{more, ir_.CreateAdd(position[0], stride_)};
       });
     });
     thread_.exits.gather();
     return block_size_;
+  }
+
+  // A constant where every block is evidently full, as in `range(n * 32)`, so that collectives lose their edge cases.
+  Value* threads_among(Value* iterations) {
+    const llvm::KnownBits known = llvm::computeKnownBits(count_, thread_.function.gpu.module.getDataLayout());
+    const uint64_t factor = known.isConstant() ? known.getConstant().getZExtValue()
+                                               : uint64_t{1} << std::min(known.countMinTrailingZeros(), 32U);
+    if (factor % thread_.function.block_size == 0) return block_size_;
+    return ir_.CreateTrunc(ir_.CreateBinaryIntrinsic(llvm::Intrinsic::umin, iterations, widen(block_size_)),
+                           ir_.getInt32Ty());
   }
 
   // Threads past the end of the range return, and a barrier does not wait for those that have.
@@ -184,13 +197,16 @@ class GridLoop {
         ir_.CreateRetVoid();
       });
       Value* more = ir_.CreateICmpUGT(left, stride_);
-      if (thread_.needs.can_fail) scalar_.exit_if(thread_.is_stopped(Scope::Block), [&] { exits.leave(); });
+      if (thread_.needs.can_fail) exits.leave_if_stopped(Scope::Block);
+      thread_.thread_count = threads_among(left);
       emit_iteration(ir_.CreateNUWAdd(carried[0], own));
       // The next step uses the same shared memory.
       Value* has_left = exits.gather();
       scalar_.when(reductions.empty() ? more : ir_.getTrue(), [&] { exits.barrier(has_left); });
-      Value* threads = ir_.CreateBinaryIntrinsic(llvm::Intrinsic::umin, left, widen(block_size_));
-      return LlvmValues{more, ir_.CreateAdd(carried[0], stride_), ir_.CreateTrunc(threads, ir_.getInt32Ty())};
+      // Threads that have returned cannot vote, and a reduction needs all or none.
+      if (thread_.needs.exchanges && thread_.needs.can_fail && !reductions.empty())
+        exits.barrier(exits.is_stopped(Scope::Block));
+      return LlvmValues{more, ir_.CreateAdd(carried[0], stride_), thread_.thread_count};
     };
     LlvmValues initial{block_start_, block_size_};
     return scalar_.choose(

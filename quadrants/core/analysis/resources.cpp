@@ -15,7 +15,7 @@ bool mark_barriers(const Function& function, const Region& region, std::vector<b
         if (mark_barriers(function, inner, marks)) marks[value] = true;
       }
     }
-    found |= marks[value] || function[value].op == Op::Barrier;
+    found |= marks[value] || is_collective(function[value].op);
   }
   return found;
 }

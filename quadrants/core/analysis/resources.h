@@ -12,7 +12,7 @@ int64_t local_bytes(const Function& function, const Region& region, int64_t limi
 // The first node that has a meaning only in a GPU's block of threads, or kNoValue.
 Value first_block_operation(const Function& function, const Region& region);
 
-// For each control node, whether a barrier stands anywhere inside it.
+// For each control node, whether a barrier or any other collective stands anywhere inside it.
 std::vector<bool> controls_with_barriers(const Function& function);
 
 // Throws a CompileError that quotes the source of `node`.

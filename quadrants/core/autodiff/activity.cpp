@@ -66,6 +66,7 @@ void Activity::for_each_input(Value vertex, bool smooth, auto&& visit) const {
     visit(vertex_of(f_[vertex].imm));
   auto operands = f_.operands(vertex);
   if (smooth) {
+    if (op == Op::Shuffle) visit(operands[0]);
     for (size_t i = 0; i < operands.size() && info(op).effect == Effect::Pure; ++i) {
       if (has_derivative(op, i)) visit(operands[i]);
     }

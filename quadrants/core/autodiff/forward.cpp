@@ -31,7 +31,12 @@ class Tangents : public Rewriter {
   }
 
   void differentiate_pure(Value value) {
-    const Values operands = mapped(old.operands(value));
+    Values operands = mapped(old.operands(value));
+    if (old[value].op == Op::Shuffle) {
+      operands[0] = tangent(old.operand(value, 0));
+      tangent_[value] = b.emit(Op::Shuffle, b.type_of(operands[0]), operands);
+      return;
+    }
     const Application node{old[value].op, operands, mapped(value)};
     if (node.op == Op::Select) {
       tangent_[value] = b.select(operands[0], tangent(old.operand(value, 1)), tangent(old.operand(value, 2)));

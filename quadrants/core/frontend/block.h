@@ -11,7 +11,7 @@ void set_block_dim(Context& c, int64_t threads);
 // One for each block, with unspecified contents. The axes of `element` come last.
 ir::ArrayId declare_shared(Context& c, std::string name, Type type, const Shape& shape, const Shape& element);
 
-// A barrier, a fence or a thread's index, by its name in the op table.
-std::optional<Tensor> block_operation(Context& c, std::string_view name);
+// A collective, a fence or a thread's index, by its name in the op table. A shuffle moves a whole vector or matrix.
+std::optional<Tensor> block_operation(Context& c, std::string_view name, std::span<const Tensor> operands);
 
 }  // namespace qd::frontend

@@ -21,7 +21,7 @@ class Context {
  public:
   Context(std::string name, Options options);
 
-  const Options options;
+  Options options;
   ir::Builder b;
   // While set, reads and divisions fail only where this is true: they feed the arm of a select.
   ir::Value read_guard = ir::kNoValue;

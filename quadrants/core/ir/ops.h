@@ -51,8 +51,9 @@ constexpr bool is_access(Op op) { return op >= Op::Load && op <= Op::Scatter; }
 constexpr bool names_array(Op op) { return is_access(op) || op == Op::Declare; }
 constexpr bool is_write(Op op) { return op >= Op::Store && op <= Op::Scatter; }
 constexpr bool is_combining(Op op) { return op == Op::Atomic || op == Op::Reduce || op == Op::Scatter; }
-constexpr bool is_block_operation(Op op) { return op >= Op::ThreadIndex && op <= Op::Barrier; }
-constexpr bool orders_memory(Op op) { return op >= Op::BlockFence && op <= Op::Barrier; }
+constexpr bool is_block_operation(Op op) { return op >= Op::ThreadIndex && op <= Op::ActiveLanes; }
+constexpr bool orders_memory(Op op) { return op >= Op::BlockFence && op <= Op::ActiveLanes; }
+constexpr bool is_collective(Op op) { return op >= Op::Barrier && op <= Op::ActiveLanes; }
 constexpr bool is_loop(Op op) { return op == Op::For || op == Op::Loop; }
 
 // The arithmetic behind any Combine but Replace.

@@ -80,6 +80,18 @@ class Verifier {
         return node.type == Type::I64;
       case Op::BlockDim:
         return f_.integer(operands[0]).value_or(0) > 0;
+      case Op::CountingBarrier:
+        return node.type == Type::I32 && f_.type_of(operands[0]) == Type::U1;
+      case Op::Shuffle:
+        return node.type == f_.type_of(operands[0]) && f_.type_of(operands[1]) == Type::I32 &&
+               std::has_single_bit(static_cast<uint64_t>(f_.integer(operands[2]).value_or(0))) &&
+               f_.integer(operands[2]) <= 64 && f_.type_of(operands[3]) == Type::U64;
+      case Op::Ballot:
+        return node.type == Type::U64 && f_.type_of(operands[0]) == Type::U1 && f_.type_of(operands[1]) == Type::U64;
+      case Op::SubgroupBarrier:
+        return node.type == Type::Void && f_.type_of(operands[0]) == Type::U64;
+      case Op::ActiveLanes:
+        return node.type == Type::U64;
       default:
         return node.type == (info(node.op).effect == Effect::Read ? Type::I32 : Type::Void);
     }

@@ -105,6 +105,10 @@ class Lowering {
         return call_hook(builder_, hooks::shuffle_butterfly, operand(0), operand(1), operand(2), operand(3));
       case id::nvvm_vote_ballot_sync:
         return call_hook(builder_, hooks::ballot, operand(0), operand(1));
+      case id::nvvm_bar_warp_sync:
+        return call_hook(builder_, hooks::converge, operand(0));
+      case id::nvvm_activemask:
+        return call_hook(builder_, hooks::active_lanes, site_);
       case id::nvvm_rsqrt_approx_f:
         return reciprocal_root(operand(0));
       default:

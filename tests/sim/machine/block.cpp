@@ -54,7 +54,8 @@ void Block::join_barrier(Thread& thread, uint64_t site, bool vote) {
 }
 
 void Block::join_collective(Thread& thread, const Request& request) {
-  if (grid_.hardware().vendor == Vendor::kCuda && (request.meeting & lane_bit(thread)) == 0) {
+  if (grid_.hardware().vendor == Vendor::kCuda && request.collective != Collective::kActiveLanes &&
+      (request.meeting & lane_bit(thread)) == 0) {
     grid_.fail(Status::kLaunchFailed, "a thread is missing from its own member mask");
   }
   thread.request = request;

@@ -144,7 +144,9 @@ Word shuffle_butterfly(Word mask, Word value, Word lane, Word clamp) {
 
 Word ballot(Word meeting, Word vote) { return meet(Collective::kBallot, meeting, vote); }
 
-void converge(Word site) { meet(Collective::kConverge, site, 0); }
+void converge(Word meeting) { meet(Collective::kConverge, meeting, 0); }
+
+Word active_lanes(Word site) { return meet(Collective::kActiveLanes, site, 1); }
 
 Word permute(Word site, Word byte_address, Word value) {
   const Word reach = Grid::running().hardware().permute_lanes - 1;

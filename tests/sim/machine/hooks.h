@@ -38,12 +38,13 @@ Word barrier(Word site, Word vote);
 // NVPTX. The operands are those of the instructions.
 Word shuffle_index(Word mask, Word value, Word lane, Word clamp);
 Word shuffle_butterfly(Word mask, Word value, Word lane, Word clamp);
+Word active_lanes(Word site);
 
 // `meeting` is that of a Request.
 Word ballot(Word meeting, Word vote);
+void converge(Word meeting);
 
 // AMDGPU.
-void converge(Word site);
 Word permute(Word site, Word byte_address, Word value);
 Word read_first_lane(Word site, Word value);
 Word read_lane(Word site, Word value, Word lane);

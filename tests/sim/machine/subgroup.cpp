@@ -25,26 +25,29 @@ uint64_t alike(const Subgroup& group, const Request& request) {
 uint64_t complete_mask(const Subgroup& group, uint64_t candidates) {
   for (; candidates != 0; candidates &= candidates - 1) {
     const Request& request = group.lanes[std::countr_zero(candidates)].request;
+    if (request.collective == Collective::kActiveLanes) continue;
     const uint64_t members = request.meeting & group.live;
     if ((members & ~group.at_collective) == 0 && alike(group, request) == members) return members;
   }
   return 0;
 }
 
-uint64_t earliest_active(const Subgroup& group) {
-  if (group.at_collective == 0 || (group.at_collective | group.at_barrier) != group.live) return 0;
-  const Request* earliest = &group.lanes[std::countr_zero(group.at_collective)].request;
+uint64_t earliest_active(const Subgroup& group, Vendor vendor) {
+  if ((group.at_collective | group.at_barrier) != group.live) return 0;
+  const Request* earliest = nullptr;
   for_each_lane(group.at_collective, [&](int lane) {
-    if (group.lanes[lane].request.meeting < earliest->meeting) earliest = &group.lanes[lane].request;
+    const Request& request = group.lanes[lane].request;
+    if (vendor == Vendor::kCuda && request.collective != Collective::kActiveLanes) return;
+    if (!earliest || request.meeting < earliest->meeting) earliest = &request;
   });
-  return alike(group, *earliest);
+  return earliest ? alike(group, *earliest) : 0;
 }
 
 }  // namespace
 
 uint64_t Subgroup::complete_one(Vendor vendor, uint64_t candidates) {
-  const uint64_t members =
-      vendor == Vendor::kCuda ? complete_mask(*this, candidates & at_collective) : earliest_active(*this);
+  uint64_t members = vendor == Vendor::kCuda ? complete_mask(*this, candidates & at_collective) : 0;
+  if (members == 0) members = earliest_active(*this, vendor);
   uint64_t votes = 0;
   for_each_lane(members, [&](int lane) { votes |= (lanes[lane].request.value & 1) << lane; });
   for_each_lane(members, [&](int lane) {
@@ -56,6 +59,7 @@ uint64_t Subgroup::complete_one(Vendor vendor, uint64_t candidates) {
       case Collective::kConverge:
         break;
       case Collective::kBallot:
+      case Collective::kActiveLanes:
         thread.result = votes;
         break;
       case Collective::kReadFirstLane:

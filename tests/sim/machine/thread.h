@@ -11,6 +11,7 @@ class Fiber;
 enum class Collective : uint8_t {
   kConverge,
   kBallot,
+  kActiveLanes,  // has no member mask, so it meets as on AMD
   kReadFirstLane,
   kReadLane,
   kPermute,
