@@ -7,6 +7,7 @@ A test asks for it with the `qd_arch` fixture or the `qd` marker, and gets a fre
 
 Markers on a function, its class and its module combine: each `include` and `exclude` narrows the arches, and the
 nearest marker wins for each `qd.init` option. An unavailable arch is skipped, unless `--arch` names it.
+`--arch python` runs the tests of the CPU under `qd.python`, which is otherwise left out.
 A simulated device shows in the id, as in `test_energy[cuda-sim]`, and in the summary.
 """
 
@@ -22,7 +23,8 @@ import pytest
 
 import quadrants as qd
 
-_COVERED = ("cpu", "cuda", "amdgpu")
+_USUAL = ("cpu", "cuda", "amdgpu")
+_COVERED = (*_USUAL, "python")
 _RUNTIME_FIXTURE = "_qd_runtime"
 _OUTCOMES = ("failed", "passed", "skipped", "xfailed", "xpassed", "error")
 
@@ -90,7 +92,10 @@ def _read_markers(markers: Iterable[pytest.Mark]) -> tuple[list[str], dict[str, 
             given = dict(marker.kwargs)
             if marker.args or "arch" in given or "enable_fallback" in given:
                 raise ValueError("choose arches with include=[...] or exclude=[...]")
-            allowed &= _names(given.pop("include", _COVERED)) - _names(given.pop("exclude", ()))
+            included, excluded = _names(given.pop("include", _COVERED)), _names(given.pop("exclude", ()))
+            for names in included, excluded:
+                names |= {"python"} if "cpu" in names else set()
+            allowed &= included - excluded
             options = given | options
     except ValueError as error:
         raise pytest.fail.Exception(f"pytest.mark.qd: {error}", pytrace=False) from None
@@ -120,7 +125,7 @@ def pytest_configure(config: pytest.Config) -> None:
             raise pytest.UsageError(f"--arch: tests do not run on {name}; choose from {', '.join(_COVERED)}")
         if reason := _device(config, name).unavailable_reason:
             raise pytest.UsageError(f"--arch: {name} is unavailable: {reason}")
-    config.stash[_SELECTED] = named or list(_COVERED)
+    config.stash[_SELECTED] = named or list(_USUAL)
 
 
 def _parameter(config: pytest.Config, name: str) -> Any:
@@ -133,8 +138,9 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     markers = list(metafunc.definition.iter_markers("qd"))
     if markers or "qd_arch" in metafunc.fixturenames:
         names, _ = _read_markers(markers)
+        selected = metafunc.config.stash[_SELECTED]
         no_arch = pytest.param(None, id="none", marks=pytest.mark.skip(reason="the qd markers leave no arch"))
-        parameters = [_parameter(metafunc.config, name) for name in names]
+        parameters = [_parameter(metafunc.config, name) for name in names if name in {*_USUAL, *selected}]
         metafunc.parametrize(_RUNTIME_FIXTURE, parameters or [no_arch], indirect=True)
 
 

@@ -8,6 +8,7 @@
 #include "quadrants/core/frontend/expressions.h"
 #include "quadrants/core/frontend/memory.h"
 #include "quadrants/python/bindings.h"
+#include "quadrants/python/evaluator.h"
 
 namespace qd::python {
 namespace {
@@ -21,9 +22,10 @@ struct Handle {
   T value;
   uint64_t builder;
   uint32_t region;
+  std::shared_ptr<const Evaluated> evaluated;  // if set, it belongs to no builder
 
   Handle gather(const std::vector<int64_t>& positions, Shape shape) const {
-    return {value.gather(positions, std::move(shape)), builder, region};
+    return {value.gather(positions, std::move(shape)), builder, region, evaluated};
   }
 };
 
@@ -51,6 +53,10 @@ class Builder {
 
   template <class T>
   Handle<T> wrap(T value) const {
+    if (evaluator && c.b.depth() == 0) {
+      std::shared_ptr<const Evaluated> state = evaluator->take_out(value);
+      return {std::move(value), kNoBuilder, 0, std::move(state)};
+    }
     return {std::move(value), id_, c.b.current_region()};
   }
   // For what is declared further out, and used only there.
@@ -61,6 +67,7 @@ class Builder {
 
   template <class T>
   const T& open(const Handle<T>& handle) const {
+    if (evaluator && handle.evaluated) return evaluator->bring_in(handle.value, *handle.evaluated);
     if (handle.builder != id_ || !c.b.is_open(handle.region)) {
       fail(Kind::Syntax,
            "this value was computed in a run-time branch, loop or kernel that has ended; assign it to a variable "
@@ -94,7 +101,17 @@ class Builder {
     return result;
   }
 
+  void tidy() {
+    if (evaluating().tidy()) id_ = next_id++;
+  }
+  Evaluator& evaluating() const {
+    if (!evaluator) throw InternalError("this builder does not evaluate");
+    return *evaluator;
+  }
+
+  static constexpr uint64_t kNoBuilder = ~uint64_t{0};
   Context c;
+  std::unique_ptr<Evaluator> evaluator;  // for qd.python
   ControlFlow flow;
   // The slot and the address of the first field that was met in each allocation.
   std::map<std::weak_ptr<std::byte>, std::pair<uint32_t, const std::byte*>, std::owner_less<>> records;
@@ -109,12 +126,26 @@ Combine combine_named(std::string_view name) {
   return static_cast<Combine>(std::ranges::find(kNames, name) - kNames.begin());
 }
 
+// The present contents of an evaluated tensor or place, row by row, or None for any other.
+template <class T>
+py::object values_of(const Handle<T>& handle) {
+  if (!handle.evaluated) return py::none();
+  Builder b({}, Type::F32, Type::I32, true);
+  b.evaluator = std::make_unique<Evaluator>(b.c, nullptr);
+  if constexpr (std::is_same_v<T, Place>) {
+    return b.evaluator->numbers_of(load(b.c, b.open(handle)));
+  } else {
+    return b.evaluator->numbers_of(b.open(handle));
+  }
+}
+
 template <class T>
 void bind_handle(py::module_& module, const char* name, Type (*type_of)(const T&)) {
   py::class_<Handle<T>>(module, name)
       .def_property_readonly("type", [type_of](const Handle<T>& handle) { return type_of(handle.value); })
       .def_property_readonly("shape", [](const Handle<T>& handle) { return py::tuple(py::cast(handle.value.shape)); })
-      .def("gather", &Handle<T>::gather);
+      .def("gather", &Handle<T>::gather)
+      .def("values", values_of<T>);
 }
 
 void bind_parameters(py::class_<Builder>& builder) {
@@ -288,6 +319,26 @@ void bind_control_flow(py::class_<Builder>& builder) {
       });
 }
 
+void bind_evaluation(py::class_<Builder>& builder) {
+  builder
+      .def("evaluate",
+           [](Builder& b, std::shared_ptr<Runtime> runtime) {
+             b.evaluator = std::make_unique<Evaluator>(b.c, std::move(runtime));
+           })
+      .def("catch_up", [](Builder& b) { b.evaluating().catch_up(); })
+      .def("tidy", &Builder::tidy)
+      .def("input",
+           [](Builder& /*b*/, Type type, Shape shape, py::handle value) {
+             Tensor tensor(std::move(shape), {});
+             std::shared_ptr<const Evaluated> state = Evaluator::input(tensor, type, value);
+             return TensorHandle{std::move(tensor), Builder::kNoBuilder, 0, std::move(state)};
+           })
+      .def("bind", [](Builder& b, ir::ArrayId array, py::handle memory) { b.evaluating().bind(array, memory); })
+      .def("choose_random_stream", [](Builder& b, uint64_t loop, uint64_t row, uint32_t column) {
+        b.evaluating().choose_random_stream(loop, row, column);
+      });
+}
+
 }  // namespace
 
 void bind_builder(py::module_& module) {
@@ -312,6 +363,7 @@ void bind_builder(py::module_& module) {
   bind_memory(builder);
   bind_block(builder);
   bind_control_flow(builder);
+  bind_evaluation(builder);
 }
 
 }  // namespace qd::python

@@ -71,7 +71,9 @@ py::object launch(PyObject* object, std::span<PyObject* const> arguments) {
       return result;
     }
   }
-  const Entry entry = entry_for(py::handle(object).attr("_specialize")(pack(arguments)));
+  const py::object made = py::handle(object).attr("_specialize")(pack(arguments));
+  if (PyTuple_CheckExact(made.ptr())) return made[py::int_(0)];  // It has run as Python, and this is its result.
+  const Entry entry = entry_for(made);
   py::object result = entry.plan->call(arguments.data(), true);
   if (!result) throw py::value_error(kChangedWhileCompiling);
   return result;

@@ -4,7 +4,7 @@ import tempfile
 import pytest
 
 import quadrants as qd
-from cpu_targets import CPU_TARGETS, host_targets
+from cpu_targets import CPU_LANES, CPU_TARGETS, host_targets
 
 # Check the IR after every pass, and the LLVM module, in all tests.
 os.environ["QD_VERIFY"] = "1"
@@ -12,7 +12,6 @@ os.environ["QD_VERIFY"] = "1"
 _CACHE = tempfile.TemporaryDirectory(prefix="quadrants-cache-")
 os.environ["QD_OFFLINE_CACHE_FILE_PATH"] = _CACHE.name
 
-CPU_LANES = (1, 4, 8, 16, 32)
 CPU_VARIANTS = [pytest.param((target, None), id=target) for target in CPU_TARGETS]
 CPU_VARIANTS += [pytest.param((None, lanes), id=f"lanes{lanes}") for lanes in CPU_LANES]
 

@@ -9,6 +9,7 @@ CPU_TARGETS = {
     "avx2": {"avx2", "fma"},
     "sse": {"sse4_2", "popcnt"},
 }
+CPU_LANES = (1, 4, 8, 16, 32)
 
 
 @functools.cache

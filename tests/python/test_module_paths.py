@@ -46,12 +46,12 @@ def test_importing_linalg_says_why_it_fails():
         from quadrants.linalg import SparseMatrix  # noqa: F401
 
 
-@pytest.mark.parametrize("arch", [qd.metal, qd.vulkan, qd.arm64, qd.python])
+@pytest.mark.parametrize("arch", [qd.metal, qd.vulkan, qd.arm64])
 def test_arch_that_is_never_usable(arch, monkeypatch):
     monkeypatch.delenv("QD_ARCH", raising=False)
     assert not misc.is_arch_supported(arch)
     assert not core.is_extension_supported(arch, qd.extension.data64)
-    with pytest.raises(RuntimeError, match="not implemented yet" if arch is qd.python else f"no {arch.name} back end"):
+    with pytest.raises(RuntimeError, match=f"no {arch.name} back end"):
         qd.init(arch, enable_fallback=False)
 
 

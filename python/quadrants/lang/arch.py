@@ -28,10 +28,8 @@ class Arch(enum.Enum):
 
     def _find_gpu(self) -> _core.Gpu | None:
         """Return the GPU that `qd.init` would use, or None for the CPU. Raise RuntimeError if it cannot be used."""
-        if self is Arch.x64:
+        if self in (Arch.x64, Arch.python):
             return None
-        if self is Arch.python:
-            raise RuntimeError("qd.python, which runs kernels as plain Python, is not implemented yet")
         if self not in (Arch.cuda, Arch.amdgpu):
             raise RuntimeError(f"Quadrants has no {self.name} back end")
         if os.environ.get(variable := f"QD_ENABLE_{self.name.upper()}") == "0":

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import functools
 import itertools
+import operator
 from collections.abc import Sequence
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
@@ -58,6 +59,10 @@ class Expr(Operand):
         store(self, value)
 
     def _apply(self, name: str, *operands: Any) -> Expr:
+        if state.thread.trace is None and self.node.values() is not None:  # It has outlived a launch under qd.python.
+            from quadrants.lang import matrix
+
+            return matrix.apply(name, *(matrix.from_numpy(np.asarray(each)) for each in operands))
         return apply(name, operands)
 
     def _reduce(self, name: str) -> Expr:
@@ -92,21 +97,35 @@ class Expr(Operand):
             return Expr(state.builder().join(sliced, [place_of(part, "a slice") for part in parts]))
         return assemble(sliced, parts)
 
-    def _not_static(self, *_: Any) -> NoReturn:
-        raise QuadrantsCompilationError(
-            "this value is known only at run time, but Python needs it while compiling; "
-            "inside a kernel, use functions such as qd.sqrt and qd.round instead of Python's and NumPy's"
-        )
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        """Only under `qd.python` is there a value for Python to see."""
+        if (values := self.node.values()) is None:
+            raise QuadrantsCompilationError(
+                "this value is known only at run time, but Python needs it while compiling; "
+                "inside a kernel, use functions such as qd.sqrt and qd.round instead of Python's and NumPy's"
+            )
+        return np.asarray(np.array(values, self.dtype.numpy).reshape(self.get_shape()), dtype)
 
-    def __index__(self) -> NoReturn:
-        raise QuadrantsTypeError(
-            "this integer is known only at run time, but it is needed while compiling; "
-            "`n = 4` makes a run-time variable, and `n = qd.static(4)` a constant"
-        )
+    def __index__(self) -> int:
+        if self.node.values() is None:
+            raise QuadrantsTypeError(
+                "this integer is known only at run time, but it is needed while compiling; "
+                "`n = 4` makes a run-time variable, and `n = qd.static(4)` a constant"
+            )
+        return operator.index(self.__array__().item())
 
-    __bool__ = __float__ = __round__ = __array__ = _not_static
+    def __bool__(self) -> bool:
+        return bool(self.__array__())
+
+    def __float__(self) -> float:
+        return float(self.__array__())
+
+    def __round__(self, digits: int | None = None) -> Any:
+        return round(self.__array__().item(), digits)
 
     def __repr__(self) -> str:
+        if not self.is_place and self.node.values() is not None:
+            return str(self.__array__())
         return f"<run-time {self.dtype}{list(self.get_shape()) or ''}>"
 
 

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 
 from quadrants import _core
 from quadrants.lang import state
+from quadrants.lang.arch import python
 from quadrants.lang.exception import QuadrantsSyntaxError
 from quadrants.lang.observations import CodeObservations, TraceObservations
 from quadrants.lang.sending import Sendable
@@ -87,9 +88,13 @@ class Kernel(_core.Launcher, Sendable):
     def _call_by_name(self, /, *args: Any, **kwargs: Any) -> Any:
         return self(*self._source.bind(args, kwargs))
 
-    def _specialize(self, arguments: tuple[Any, ...]) -> Specialization:
+    def _specialize(self, arguments: tuple[Any, ...]) -> Specialization | tuple[Any]:
         if state.thread.trace is not None:
             raise QuadrantsSyntaxError("a kernel cannot be called from inside a kernel; make it a @qd.func")
+        if (program := state.program) is not None and program.config.arch is python and type(self) is Kernel:
+            from quadrants.stepping.launches import launch
+
+            return (launch(self._source, arguments, program),)
         with state.lock:
             program = state.require_program()
             stale = []

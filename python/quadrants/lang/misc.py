@@ -26,7 +26,7 @@ extension = Extension
 def is_extension_supported(arch: Arch, ext: Extension) -> bool:
     if not isinstance(arch, Arch) or not isinstance(ext, Extension):
         raise TypeError(f"expected an arch such as qd.cpu and a member of qd.extension, not {arch!r} and {ext!r}")
-    return arch in (cpu, cuda, amdgpu) and ext in (Extension.data64, Extension.assertion)
+    return arch in (cpu, cuda, amdgpu, Arch.python) and ext in (Extension.data64, Extension.assertion)
 
 
 def is_extension_enabled(ext: Extension) -> bool:

@@ -97,7 +97,7 @@ def _call(frame: Frame, node: ast.Call) -> Any:
 def _warn_if_foreign(frame: Frame, node: ast.Call, callee: Any) -> None:
     """Python's builtins are left out, since no one mistakes them for funcs."""
     trace = frame.trace
-    if trace.in_static or trace.in_dead_code or frame.source.is_library:
+    if trace.in_static or trace.in_dead_code or trace.runs_now or frame.source.is_library:
         return
     home = getattr(callee, "__module__", None) or type(callee).__module__
     if home.partition(".")[0] not in ("quadrants", "builtins"):

@@ -108,6 +108,8 @@ def _describe(value: Any) -> str:
 
 def _lazily(frame: Frame, condition: Expr, yes: Callable[[], Any], no: Callable[[], Any]) -> tuple[Any, Any]:
     """Trace each arm under its side of `condition`, and return both results."""
+    if frame.stepper:
+        return frame.stepper.choose(condition, yes, no)
     builder, depth = frame.builder, frame.builder.depth
     builder.begin_if(condition.node)
     with frame.scope():

@@ -51,16 +51,16 @@ def trace_kernel(source: Source, arguments: Sequence[Any], program: state.Progra
     return Specialization(kernel, trace.captures, trace.fixed_storage, returned)
 
 
-def run_trace(trace: Trace, source: Source, arguments: Sequence[Any]) -> Any:
+def run_trace(trace: Trace, source: Source, arguments: Sequence[Any], kind: type[Frame] = Frame) -> Any:
     """Return the type of the kernel's result."""
-    frame = Frame(trace, source)
+    frame = kind(trace, source)
     body = source.tree.body
     for position, value in enumerate(arguments):
         frame.scopes[0][source.names[position]] = kernel_parameter(trace, source, position, value)
     trace.frames.append(frame)
     state.thread.trace = trace
     try:
-        _core.as_trace(source.name, lambda: frame.block(body))
+        frame.block(body) if trace.runs_now else _core.as_trace(source.name, lambda: frame.block(body))
     except errors.TraceError as error:
         if trace.config.print_full_traceback:
             raise error.cause from None

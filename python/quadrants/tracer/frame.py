@@ -22,6 +22,7 @@ from quadrants.tracer.trace import TouchesAnArray, Trace
 
 if TYPE_CHECKING:
     from quadrants.lang.function import Function
+    from quadrants.stepping.frames import SteppedFrame
 
 _Handler = TypeVar("_Handler", bound=Callable[..., Any])
 
@@ -46,6 +47,7 @@ class Loop:
 class Frame:
     handlers: ClassVar[dict[type, Callable[..., Any]]] = {}
     inline: ClassVar[Callable[[Frame, Function, Sequence[Any], Mapping[str, Any]], Any]]
+    stepper: SteppedFrame | None = None  # itself, while it runs its code instead of tracing it
 
     def __init__(self, trace: Trace, source: Source, func: Function | None = None) -> None:
         self.trace = trace

@@ -137,7 +137,7 @@ def inline_body(caller: Frame, function: Function, parameters: dict[str, Any]) -
     if trace.frames[0].inlined_calls > MAX_INLINED_CALLS:
         raise QuadrantsCompilationError(f"a kernel can inline at most {MAX_INLINED_CALLS} calls")
     trace.inlined[id(source.function)] = source
-    frame = Frame(trace, source, function)
+    frame = type(caller)(trace, source, function)
     frame.scopes[0] = parameters
     body, annotation = source.tree.body, source.annotations.get("return")
 

@@ -47,6 +47,9 @@ def _bind_static(frame: Frame, target: ast.expr, value: Any) -> None:
 def _static_for(frame: Frame, node: ast.For, items: Any) -> Flow | None:
     limit = frame.trace.config.unrolling_limit
     single = isinstance(items, ndrange) and len(items.bounds) == 1 and isinstance(node.target, ast.Name)
+    if frame.stepper:
+        frame.stepper.unroll(items, lambda item: _bind_static(frame, node.target, item[0] if single else item))
+        return None
     frame.loops.append(Loop(True, frame.nesting))
     flow = None
     for count, item in enumerate(_unrolled(frame, items)):
@@ -86,6 +89,8 @@ def _runtime_for(frame: Frame, node: ast.For, ranges: list[tuple[Any, ...]], arr
     config, frame.trace.next_loop = frame.trace.next_loop, LoopConfig()
     frame.locate(node.lineno)
     bounds = [[expr.native(bound) for bound in axis] for axis in ranges]
+    if frame.stepper:
+        return frame.stepper.count(names, bounds, config.is_serial, arrange)
     is_parallel = frame.builder.depth == 0 and not config.is_serial
     if frame.builder.depth == 0:
         frame.trace.block_dim = (config.block_dim or frame.trace.config.default_gpu_block_dim) if is_parallel else 1

@@ -15,7 +15,6 @@ from quadrants import _core
 from quadrants._core import Test
 from quadrants.lang import structs
 from quadrants.lang.exception import QuadrantsRuntimeTypeError, QuadrantsSyntaxError, QuadrantsTypeError
-from quadrants.lang.expr import Expr
 from quadrants.lang.function import getter_of
 from quadrants.storage.buffer_view import is_view_annotation, view_parameter
 from quadrants.storage.containers import Field, Ndarray
@@ -105,10 +104,7 @@ def value_parameter(trace: Trace, step: Step, label: str, annotation: Any, value
         raise QuadrantsRuntimeTypeError(
             f"{label} is of type {annotation if is_matrix else dtype}, and cannot hold {value!r}"
         )
-    step.number, tensor = trace.builder.parameter(dtype.code, shape)
-    step.test, step.type, step.shape = Test.SCALARS, dtype.code, shape
-    trace.captures.add(step)
-    return Expr(tensor)
+    return trace.pass_scalar(step, dtype, shape)
 
 
 def _struct_parameter(trace: Trace, step: Step, label: str, annotation: StructType, value: Any) -> Any:

@@ -115,6 +115,10 @@ class RealFunction(Function):
         if len({id(value) for value in references.values()}) < len(references):
             raise QuadrantsSyntaxError("a recursive call cannot pass one variable as two references")
 
+        if caller.stepper:
+            own = {name: caller.copy_in(name, value) for name, value in passed.items()}
+            return _converted(trace.read(inlining.inline_body(caller, self, fixed | own)), annotations.get("return"))
+
         routine = next((each for each in outer if each.serves(self, fixed)), None)
         if routine is None:
             result = caller.copy_in("the result", _zero(annotations.get("return")))

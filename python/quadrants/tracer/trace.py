@@ -34,6 +34,7 @@ class TouchesAnArray(BaseException):
 
 class Trace:
     differentiates = False
+    runs_now = False  # under qd.python
 
     def __init__(self, name: str, config: Config) -> None:
         pending.require_none()
@@ -78,10 +79,10 @@ class Trace:
         array = self.builder.array_parameter(step.name, dtype.code, rank, element_shape, clamped)
         return TracedArray(array, dtype, rank, element_shape, False)
 
-    def pass_scalar(self, step: Step, dtype: DataType) -> Expr:
-        """Declare a scalar parameter that each launch takes from `step`."""
-        step.number, value = self.builder.parameter(dtype.code, ())
-        step.test, step.type = Test.SCALARS, dtype.code
+    def pass_scalar(self, step: Step, dtype: DataType, shape: tuple[int, ...] = ()) -> Expr:
+        """Declare a scalar, vector or matrix parameter that each launch takes from `step`."""
+        step.number, value = self.builder.parameter(dtype.code, shape)
+        step.test, step.type, step.shape = Test.SCALARS, dtype.code, shape
         self.captures.add(step)
         return Expr(value)
 

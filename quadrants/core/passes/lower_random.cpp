@@ -1,15 +1,13 @@
 #include <algorithm>
 #include <utility>
 
+#include "quadrants/core/ir/random.h"
 #include "quadrants/core/passes/passes.h"
 #include "quadrants/core/passes/rewriter.h"
 
 namespace qd::ir {
 namespace {
 
-// The launch, the task and the row are hashed into a 64-bit key, with SplitMix64's finaliser. All that differs between
-// lanes is then 32-bit arithmetic, which suits every vector unit: the column picks a counter and a salt, and a draw
-// steps the counter and scrambles it with the salt.
 class RandomLowering : public Rewriter {
  public:
   explicit RandomLowering(Function& function) : Rewriter(function) {
@@ -51,35 +49,18 @@ class RandomLowering : public Rewriter {
     b.make_control(Op::Parallel, bounds, b.close_region());
   }
 
-  Value with(Op op, Value a, uint64_t constant) { return b.binary_constant(op, a, static_cast<int64_t>(constant)); }
-  Value xor_shift(Value x, int shift) { return b.binary(Op::Xor, x, with(Op::Shr, x, shift)); }
-
-  Value mix64(Value x) {
-    x = with(Op::Mul, xor_shift(x, 30), 0xBF58476D1CE4E5B9);
-    return xor_shift(with(Op::Mul, xor_shift(x, 27), 0x94D049BB133111EB), 31);
-  }
-
-  // MurmurHash3's finaliser.
-  Value mix32(Value x) {
-    x = with(Op::Mul, xor_shift(x, 16), 0x85EBCA6B);
-    return xor_shift(with(Op::Mul, xor_shift(x, 13), 0xC2B2AE35), 16);
-  }
-
   Stream start_stream(Value row, Value column) {
-    constexpr uint64_t kGolden = 0x9E3779B97F4A7C15;
-    const Value launch = mix64(b.leaf(Op::Arg, Type::U64, abi::kRandomKeySlot));
-    const Value task = mix64(with(Op::Add, launch, ++streams_ * kGolden));
-    const Value key = mix64(b.binary(Op::Add, task, with(Op::Mul, row, kGolden)));
+    const RandomStream start =
+        start_random_stream(b, b.leaf(Op::Arg, Type::U64, abi::kRandomKeySlot), ++streams_, row, column);
     const ArrayId counter = b.declare_scalar(Type::U32, b.depth());
-    const Value start = mix32(b.binary(Op::Add, column, b.cast(key, Type::U32)));
-    b.store(counter, {}, start);
-    return {counter, mix32(b.binary(Op::Xor, start, b.cast(with(Op::Shr, key, 32), Type::U32)))};
+    b.store(counter, {}, start.counter);
+    return {counter, start.salt};
   }
 
   Value draw() {
-    const Value count = with(Op::Add, b.load(stream_.counter), 0x9E3779B9);
+    const Value count = next_random_counter(b, b.load(stream_.counter));
     b.store(stream_.counter, {}, count);
-    return mix32(b.binary(Op::Xor, mix32(count), stream_.salt));
+    return random_bits(b, {count, stream_.salt});
   }
 
   uint64_t streams_ = 0;
