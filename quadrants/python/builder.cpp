@@ -16,6 +16,9 @@ namespace {
 using namespace frontend;
 using Kind = CompileError::Kind;
 
+// About 400 MB, and more than LLVM compiles in minutes.
+constexpr size_t kMaxTracedNodes = 4'000'000;
+
 // Python can carry a value anywhere, so each remembers where it is valid.
 template <class T>
 struct Handle {
@@ -53,6 +56,11 @@ class Builder {
 
   template <class T>
   Handle<T> wrap(T value) const {
+    if (c.b.function().nodes.size() > kMaxTracedNodes) {
+      fail(Kind::Other,
+           "a kernel can have at most {} scalar operations after inlining and unrolling; use run-time loops",
+           kMaxTracedNodes);
+    }
     if (evaluator && c.b.depth() == 0) {
       std::shared_ptr<const Evaluated> state = evaluator->take_out(value);
       return {std::move(value), kNoBuilder, 0, std::move(state)};

@@ -45,7 +45,7 @@ def differences(program, actual, expected):
 
 
 def compare_with_python(program, results, directory):
-    """Describe the first of `results`, which are by grid, that the kernel does not give. Return None if it gives all."""
+    """Describe the first of `results`, which are by grid, that the kernel does not give, if there is one."""
     qd.cfg.fast_math = False
     # Checks catch a lane that should not have run, but they also change the code, so some seeds go without.
     qd.cfg.check_out_of_bound = program.seed % 3 != 2

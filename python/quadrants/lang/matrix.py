@@ -15,7 +15,7 @@ from quadrants.lang import expr, host_math, log, state
 from quadrants.lang.exception import QuadrantsCompilationError, QuadrantsTypeError
 from quadrants.lang.expr import Expr
 from quadrants.lang.operand import Operand
-from quadrants.types.matrices import MatrixType
+from quadrants.types.matrices import MatrixType, element_count
 from quadrants.types.scalars import holds_floats, resolve
 
 
@@ -105,17 +105,17 @@ class Matrix(Operand):
         state.require_trace("unit")
         if not isinstance(i, Expr) and not 0 <= i < n:
             raise QuadrantsCompilationError(f"a vector of {n} has no axis {i}")
-        return build((n,), [i == k for k in range(n)], int if dt is None else dt)
+        return build((n,), [i == k for k in range(element_count(n))], int if dt is None else dt)
 
     @staticmethod
     def identity(dt: Any, n: int) -> Any:
         state.require_trace("identity")
-        return build((n, n), [int(i == j) for i in range(n) for j in range(n)], dt)
+        return build((n, n), [int(k % (n + 1) == 0) for k in range(element_count(n, n))], dt)
 
     @staticmethod
     def diag(dim: int, val: Any) -> Any:
         zero = expr.assemble((), [0], val.dtype) if isinstance(val, Expr) else 0
-        return build((dim, dim), [val if i == j else zero for i in range(dim) for j in range(dim)])
+        return build((dim, dim), [zero if k % (dim + 1) else val for k in range(element_count(dim, dim))])
 
     @staticmethod
     def rows(rows: Iterable[Any]) -> Any:
@@ -175,9 +175,7 @@ def numpy_index(key: Any) -> Any:
 
 def _filled(value: int, dt: Any, n: int, m: int | None) -> Any:
     shape = tuple(map(operator.index, (n,) if m is None else (n, m)))
-    if math.prod(shape) > 2**20:
-        raise QuadrantsCompilationError(f"a vector or matrix of shape {shape} is too large; use a field")
-    return build(shape, [value] * math.prod(shape), dt)
+    return build(shape, [value] * element_count(*shape), dt)
 
 
 def from_numpy(array: Any) -> Any:

@@ -97,7 +97,7 @@ class SteppedTrace(Trace):
         return self._bind(array, np.asarray(self.fixed_storage[-1]).view(field.dtype.numpy))
 
     def plain(self, value: Any) -> Any:
-        """Return what a debugger shows for a variable: NumPy's scalars and arrays, and the host's vectors and structs."""
+        """Return what a debugger shows: the scalars and arrays of NumPy, and the vectors and structs of the host."""
         if isinstance(value, Expr):
             with contextlib.suppress(QuadrantsAssertionError):  # A reference may be out of bounds, and unused.
                 array = np.asarray(value)

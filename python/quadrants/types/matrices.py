@@ -4,10 +4,23 @@ from __future__ import annotations
 
 import dataclasses
 import math
+import numbers
+import operator
 from typing import Any
 
-from quadrants.lang.exception import QuadrantsSyntaxError, QuadrantsTypeError
+from quadrants.lang.exception import QuadrantsCompilationError, QuadrantsSyntaxError, QuadrantsTypeError
 from quadrants.types.scalars import DataType, is_scalar_type, resolve
+
+MAX_ELEMENTS = 16384
+
+
+def element_count(*sizes: Any) -> int:
+    """Return the size of a vector or matrix, before anything of that size is made."""
+    if (count := math.prod(map(operator.index, sizes))) > MAX_ELEMENTS:
+        raise QuadrantsCompilationError(
+            f"a vector or matrix has 1 to {MAX_ELEMENTS} elements, not {count}; use a field"
+        )
+    return count
 
 
 @dataclasses.dataclass(frozen=True)
@@ -21,6 +34,8 @@ class MatrixType:
     def __post_init__(self) -> None:
         if self.element is not None and not is_scalar_type(self.element):
             raise QuadrantsTypeError(f"the elements of a vector or matrix must be scalars, not {self.element!r}")
+        if all(isinstance(size, numbers.Integral) for size in self.shape):
+            element_count(*self.shape)
 
     @property
     def dtype(self) -> DataType | None:

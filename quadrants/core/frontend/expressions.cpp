@@ -11,6 +11,12 @@ using Kind = CompileError::Kind;
 
 constexpr int64_t kMaxElements = 16384;
 
+void require_size(const Shape& shape) {
+  if (size_of(shape) < 1 || size_of(shape) > kMaxElements) {
+    fail(Kind::Other, "a vector or matrix has 1 to {} elements, not {}", kMaxElements, size_of(shape));
+  }
+}
+
 Scalar apply_to(Context& c, const Operator& op, std::span<const Scalar> operands) {
   for (const Scalar& operand : operands) {
     if (op.op != Op::Select) require_arithmetic(op.name, operand.type);
@@ -86,6 +92,7 @@ Tensor matmul(Context& c, const Tensor& left, const Tensor& right) {
   const int64_t columns = size_of(right.shape) / inner;
   Shape shape(left.shape.begin(), left.shape.end() - 1);
   shape.insert(shape.end(), right.shape.begin() + 1, right.shape.end());
+  require_size(shape);
   std::vector<Scalar> elements(size_of(shape));
   for (int64_t i = 0; i < std::ssize(elements); ++i) {
     for (int64_t k = 0; k < inner; ++k) {
@@ -109,9 +116,7 @@ Tensor bit_cast(Context& c, const Tensor& tensor, Type type) {
 }
 
 Tensor assemble(Context& c, Shape shape, std::span<const Tensor> parts, std::optional<Type> type) {
-  if (size_of(shape) < 1 || size_of(shape) > kMaxElements) {
-    fail(Kind::Other, "a vector or matrix has 1 to {} elements, not {}", kMaxElements, size_of(shape));
-  }
+  require_size(shape);
   std::vector<Scalar> elements;
   for (const Tensor& part : parts) elements.insert(elements.end(), part.elements.begin(), part.elements.end());
   if (std::ssize(elements) != size_of(shape)) {
