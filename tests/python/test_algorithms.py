@@ -152,6 +152,17 @@ def test_sort_is_stable(dtype, lengths):
         assert keys.tobytes() == given[expected].tobytes()
 
 
+@pytest.mark.qd(include=qd.cpu)
+@pytest.mark.parametrize("bits", [64, 48])
+def test_sort_of_keys_that_vary_in_few_bits(bits):
+    """The CPU leaves out passes for these, or tries a short cut that it may have to give up."""
+    for n in (1000, 40_000):
+        random = numbers(np.int64, n)
+        for given in (random, random * 0, random & 0xFF, random & 0xFFFF_0000_0FF0, random & 0x4000_0000_FFFF):
+            expected = np.argsort(given if bits == 64 else given & (2**bits - 1), kind="stable")
+            np.testing.assert_array_equal(sorted_order(given.copy(), n, bits), expected)
+
+
 def test_sort_of_keys_alone_by_their_low_bits():
     @qd.kernel
     def sort_keys(keys: qd.Tensor, spare: qd.Tensor, scratch: qd.Tensor, n: qd.Tensor):

@@ -58,12 +58,16 @@ class Call:
         array = self._traced(role, value)
         if array.rank != 1:
             raise QuadrantsTypeError(f"'{role}' of {self.name} must have rank 1, not {array.rank}")
-        is_struct = isinstance(array, TracedStructField)
-        for part in map(self._trace.array, array._field._leaves()) if is_struct else [array]:  # type: ignore[attr-defined]
-            if part.indices().bounds[0][0] != 0:
-                raise QuadrantsTypeError(f"'{role}' of {self.name} cannot have an offset")
-            self._lengths.append((role, part, self.n if length is None else length))
+        if any(part.indices().bounds[0][0] != 0 for part in self._parts(array)):
+            raise QuadrantsTypeError(f"'{role}' of {self.name} cannot have an offset")
+        self._lengths.append((role, array, self.n if length is None else length))
         return array
+
+    def _parts(self, array: TracedArray) -> list[TracedArray]:
+        return [*map(self._trace.array, array._field._leaves())] if isinstance(array, TracedStructField) else [array]
+
+    def length_of(self, array: TracedArray) -> Expr:
+        return expr.to_expr(ops.min(*(part.indices().bounds[0][1] for part in self._parts(array))))
 
     def scalars(self, role: str, value: Any, length: Any = None, dtype: DataType | None = None) -> TracedArray:
         array = self.array(role, value, length)
@@ -94,14 +98,14 @@ class Call:
             (given < 0) | (given != self.n), f"'n' of {self.name} must be a count that fits i32, not ", given
         )
         for role, array, needed in self._lengths:
-            length = expr.to_expr(array.indices().bounds[0][1])
+            length = self.length_of(array)
             words = f"'{role}' of {self.name} needs ", expr.to_expr(needed), " elements, but has ", length
             control.fail_if(length < needed, *words)
 
     def check_apart(self) -> None:
         """Addresses arrive at launch, so one thread changes the target for a moment and looks at the source."""
         for roles, source, target in self._distinct:
-            with control.when((self.n > 0) & (target.indices().bounds[0][1] > 0)):
+            with control.when((self.n > 0) & (self.length_of(target) > 0)):
                 watched, changed = _first_scalar(source[0]), _first_scalar(target[0])
                 if watched.dtype is not changed.dtype or watched.dtype.bits not in UNSIGNED:
                     continue

@@ -6,6 +6,7 @@ from typing import Any
 
 from quadrants.algorithms import scanning
 from quadrants.algorithms.arguments import Call
+from quadrants.algorithms.chunks import Chunks
 from quadrants.lang import control, expr, ops, structs
 from quadrants.lang.exception import QuadrantsTypeError
 from quadrants.lang.expr import Expr
@@ -24,13 +25,13 @@ def reduce_by_key_scratch_slots(n: Any) -> Any:
     return scanning.scratch_slots(n, 2)
 
 
-def _copy(target: Any, source: Any) -> None:
+def _copy(target: Any, source: Any, checked: bool = True) -> None:
     if isinstance(target, structs.Struct):
         for name, member in structs.matching_members(target, source).items():
-            _copy(target[name], member)
+            _copy(target[name], member, checked)
         return
     value = source.read()
-    with control.bounds_checks(True):
+    with control.bounds_checks(checked):
         expr.store(target, value)
 
 
@@ -39,6 +40,7 @@ class _Selection(scanning.Scan):
         self.combine, self.identity = ADD, ops.cast(0, i32)
         self._arr, self._flags = call.array("arr", arr), call.integers("flags", flags)
         self._out, self._num_out = call.array("out", out, 0), call.integers("num_out", num_out, 1, 32)
+        self._room = call.length_of(self._out)
         call.keep_apart("'arr' and 'out'", self._arr, self._out)
         call.keep_apart("'flags' and 'out'", self._flags, self._out)
 
@@ -52,16 +54,20 @@ class _Selection(scanning.Scan):
     def finish(self, total: Expr) -> None:
         expr.store(self._num_out[0], total)
 
-    def run(self, begin: Expr, end: Expr, running: Expr) -> None:
-        """With no branch to mispredict: every element is copied, and the next one overwrites it unless it is kept."""
-        stop = control.variable(end)
-        with control.forever():
-            control.break_if(stop == begin)
-            control.break_if(self.term(stop - 1))
-            expr.store(stop, stop - 1)
-        with control.serial_for(begin, stop) as i:
-            _copy(self._out[running], self._arr[i])
-            expr.store(running, running + self.term(i))
+    def walk(self, chunks: Chunks, chunk: Expr, running: Expr) -> None:
+        """Up to the last that is kept, each element is copied with no branch, and overwritten unless it is kept."""
+        last = chunks.last_where(chunk, self.term)
+
+        def visit(indices: list[Expr]) -> None:
+            with control.when((indices[-1] <= last) & (running <= self._room - len(indices))):
+                for i in indices:
+                    position = running.read()
+                    expr.store(running, position + self.term(i))
+                    _copy(self._out[position], self._arr[i], checked=False)
+                control.otherwise()
+                self.step(indices, running)
+
+        chunks.walk_in_groups(chunk, visit)
 
 
 def select(arr: Any, flags: Any, out: Any, num_out: Any, scratch: Any, n: Any, log256_max_n: int) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable
 from typing import Any
 
@@ -12,8 +13,6 @@ from quadrants.lang.expr import Expr
 from quadrants.simt.monoids import ADD, MAX, MIN, Monoid
 from quadrants.tracer.arrays import TracedArray
 from quadrants.types.scalars import is_real
-
-_GROUP = 8
 
 
 def reduce_scratch_slots(n: Any, log256_max_n: int | None = None) -> int:
@@ -56,19 +55,15 @@ class _Exclusive(scanning.Scan):
     def emit(self, i: Expr, before: Expr, term: Expr) -> None:
         expr.store(self._out[i], before)
 
-    def run(self, begin: Expr, end: Expr, running: Expr) -> None:
-        """A float takes several cycles to combine, so each group is scanned apart from the running total."""
-        groups = (end - begin) // _GROUP
-        with control.serial_for(0, groups) as group:
-            first, carry = begin + group * _GROUP, running.read()
-            terms = [self.term(first + item) for item in range(_GROUP)]
-            before, partial = carry, None
-            for item, term in enumerate(terms):
-                self.emit(first + item, before, term)
-                partial = term if partial is None else self.combine(partial, term)
-                before = self.combine(carry, partial) if is_real(term.dtype) else self.combine(before, term)
-            expr.store(running, before)
-        super().run(begin + groups * _GROUP, end, running)
+    def step(self, indices: list[Expr], running: Expr) -> None:
+        """Floats take several cycles to combine, so they are scanned apart from the running total."""
+        if not is_real(running.dtype):
+            return super().step(indices, running)
+        carry = running.read()
+        partials = itertools.accumulate([self.term(i) for i in indices], self.combine)
+        for i, partial in zip(indices, partials, strict=True):
+            expr.store(self._out[i], running)
+            expr.store(running, self.combine(carry, partial))
 
 
 def _exclusive_scan(monoid: Monoid) -> Callable[..., None]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from quadrants.algorithms.arguments import UNSIGNED, Call, parts_of
+from quadrants.algorithms.chunks import Chunks
 from quadrants.lang import atomics, control, expr, ops
 from quadrants.lang.expr import Expr
 from quadrants.simt import blockwide
@@ -17,7 +18,7 @@ from quadrants.types.scalars import i32
 BLOCK = 256
 _ITEMS = 15  # for each thread; an odd number keeps their runs in different banks of shared memory
 _TILE = BLOCK * _ITEMS
-_CHUNK = 1 << 14  # Fixed, so that the rounding does not depend on the CPU's threads.
+_MAX_CHUNKS, _GROUP = 4096, 16
 _TILE_TOTAL, _RUNNING_TOTAL = 1, 2
 
 
@@ -36,9 +37,12 @@ class Scan:
     def finish(self, total: Expr) -> None:
         """Take the combination of all the terms."""
 
-    def run(self, begin: Expr, end: Expr, running: Expr) -> None:
-        """Do a stretch on one thread, updating the variable `running`."""
-        with control.serial_for(begin, end) as i:
+    def walk(self, chunks: Chunks, chunk: Expr, running: Expr) -> None:
+        """Do one chunk on the CPU, updating the variable `running`."""
+        chunks.walk_in_groups(chunk, lambda indices: self.step(indices, running))
+
+    def step(self, indices: list[Expr], running: Expr) -> None:
+        for i in indices:
             term = self.term(i)
             self.emit(i, running.read(), term)
             expr.store(running, self.combine(running.read(), term))
@@ -59,7 +63,7 @@ def _from_words(words: list[Expr], like: Expr) -> Expr:
 
 def _scan_in_chunks(scan: Scan, n: Expr, scratch: TracedArray) -> None:
     """Total each chunk but the last, scan the totals, and then scan each chunk."""
-    chunks, components = parts_of(n, _CHUNK), len(_words_of(scan.identity))
+    chunks, components = Chunks(n, _MAX_CHUNKS, _GROUP), len(_words_of(scan.identity))
 
     def save(chunk: Any, value: Expr) -> None:
         for part, word in enumerate(_words_of(value)):
@@ -69,20 +73,19 @@ def _scan_in_chunks(scan: Scan, n: Expr, scratch: TracedArray) -> None:
         word = UNSIGNED[scan.identity.dtype.bits]
         return _from_words([scratch[chunk * components + part].cast(word) for part in range(components)], scan.identity)
 
-    with control.parallel_for(chunks - 1) as chunk:
+    with chunks.each(chunks.count - 1) as chunk:
         total = control.variable(scan.identity)
-        with control.serial_for(chunk * _CHUNK, (chunk + 1) * _CHUNK) as i:
-            expr.store(total, scan.combine(total.read(), scan.term(i)))
+        chunks.walk(chunk, lambda i: expr.store(total, scan.combine(total.read(), scan.term(i))))
         save(chunk + 1, total)
     running = control.variable(scan.identity)
     save(0, running)
-    with control.serial_for(1, chunks) as chunk:
+    with control.serial_for(1, chunks.count) as chunk:
         expr.store(running, scan.combine(running.read(), saved(chunk)))
         save(chunk, running)
-    with control.parallel_for(chunks) as chunk:
-        running, begin = control.variable(saved(chunk)), chunk * _CHUNK
-        scan.run(begin, begin + ops.min(n - begin, _CHUNK), running)
-        with control.when(chunk == chunks - 1):
+    with chunks.each() as chunk:
+        running = control.variable(saved(chunk))
+        scan.walk(chunks, chunk, running)
+        with control.when(chunk == chunks.count - 1):
             scan.finish(running.read())
 
 

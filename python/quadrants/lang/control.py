@@ -21,6 +21,11 @@ def when(condition: Any) -> Iterator[None]:
     state.builder().end()
 
 
+def otherwise() -> None:
+    """Make the rest of a `when` block its other arm."""
+    state.builder().begin_else()
+
+
 @contextlib.contextmanager
 def serial_for(begin: Any, end: Any) -> Iterator[Expr]:
     yield Expr(state.builder().begin_for([[expr.native(begin), expr.native(end)]], False)[0])

@@ -8,6 +8,7 @@
 #include "quadrants/core/analysis/accumulators.h"
 #include "quadrants/core/analysis/dependence.h"
 #include "quadrants/core/analysis/resources.h"
+#include "quadrants/core/analysis/stretches.h"
 #include "quadrants/core/error.h"
 
 namespace qd::codegen {
@@ -81,6 +82,7 @@ std::string_view LanePlanner::obstacle(ir::Value loop, int lanes) const {
           [&](ir::Value value) { observes |= f_[value].op == Op::Print || f_[value].op == Op::Clock; });
   if (local_bytes(f_, f_.region(loop), kMaxLocalBytes) * lanes > kMaxLocalBytes)
     return "its local arrays are too large to have one for each lane";
+  if (walks_stretches(f_, loop)) return "each iteration is a long stretch of work";
   if (observes) return "it prints or reads the clock";
   return iterations_may_wait(f_, loop, uses_) ? "its iterations may wait for each other" : "";
 }

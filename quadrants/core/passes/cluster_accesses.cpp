@@ -6,6 +6,7 @@
 
 #include "quadrants/core/analysis/affine.h"
 #include "quadrants/core/analysis/lane_shapes.h"
+#include "quadrants/core/analysis/stretches.h"
 #include "quadrants/core/passes/passes.h"
 
 namespace qd::ir {
@@ -164,7 +165,8 @@ void cluster_in(Function& function, const LaneShapes& shapes, Value control) {
 
 void cluster_accesses(Function& function) {
   for (const Value task : function.body.nodes) {
-    if (const Value loop = function.parallel_loop_of(task)) cluster_in(function, LaneShapes(function, loop), loop);
+    const Value loop = function.parallel_loop_of(task);
+    if (loop != kNoValue && !walks_stretches(function, loop)) cluster_in(function, LaneShapes(function, loop), loop);
   }
 }
 

@@ -177,7 +177,7 @@ void parallel_for(abi::Launch* launch, const ParallelLoop* loop) noexcept {
   auto& running = *static_cast<CpuLaunch*>(launch);
   if (loop->iterations <= 0) return;
   const double cycles = static_cast<double>(loop->iterations) * loop->cycles;
-  if (!loop->unbounded && cycles < kParallelCycles) {
+  if (!loop->unbounded && cycles < (loop->iterations == 1 ? kInterruptibleCycles : kParallelCycles)) {
     run_small(running, *loop);
     return;
   }
