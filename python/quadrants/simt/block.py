@@ -114,7 +114,7 @@ def radix_rank_match_atomic_or(
     control.fail_if(threads != block_dim, f"ranking needs a full block of {block_dim} threads, not ", threads)
     digit = (ops.cast(key, u32) >> ops.cast(bit_start, u32)).cast(i32) & (2**num_bits - 1)
     ranking = blockwide.rank([digit], num_bits, block_dim)
-    expr.store(bins[thread_idx()], ranking.count)
+    expr.store(bins[thread_idx()], ranking.size)
     expr.store(excl_prefix[thread_idx()], ranking.start)
     sync()
     return ranking.ranks[0]

@@ -59,7 +59,7 @@ def scan(value: Expr, size: int, combine: Combine, identity: Expr | None = None)
 
 class Ranking(NamedTuple):
     ranks: list[Expr]  # of each of this thread's digits
-    count: Expr  # of the digit that equals this thread's index
+    size: Expr  # how many there are of the digit that equals this thread's index
     start: Expr  # its first rank
 
 

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import dataclasses
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +17,8 @@ from quadrants.types.scalars import DataType, is_real, u1
 Combine = Callable[[Any, Any], Any]
 
 
-class Monoid(NamedTuple):
+@dataclasses.dataclass(frozen=True)
+class Monoid:
     name: str
     neutral: Callable[[DataType], float]
 
