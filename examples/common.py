@@ -4,11 +4,10 @@ import argparse
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-import numpy as np
 from PIL import Image
 from tqdm import tqdm
 
-FRAMES_PER_SECOND = 25
+import quadrants as qd
 
 
 def make_parser(description: str | None, default_file: str) -> argparse.ArgumentParser:
@@ -40,21 +39,10 @@ def progress(count: int, unit: str = "frame") -> Iterable[int]:
     return tqdm(range(count), unit=unit)
 
 
-def to_image(pixels: np.ndarray) -> Image.Image:
-    """Converts RGB values in [0, 1], indexed [x, y] with y pointing up."""
-    if not np.isfinite(pixels).all():
-        raise ValueError("the picture has non-finite pixels: the simulation has diverged")
-    return Image.fromarray((np.rot90(pixels).clip(0, 1) * 255).round().astype(np.uint8))
-
-
-def save(frames: Sequence[Image.Image], path: Path, colors: int = 255) -> None:
+def save(frames: Sequence[Image.Image], path: Path) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     if path.suffix.lower() == ".png":
-        frames[-1].save(path, optimize=True)
+        qd.tools.imwrite(frames[-1], path)
     else:
-        # With one palette and no dithering, still areas neither flicker nor take space after the first frame.
-        sample = np.concatenate([np.asarray(frame) for frame in frames[:: 1 + len(frames) // 8]])
-        palette = Image.fromarray(sample).quantize(colors, method=Image.Quantize.MAXCOVERAGE, kmeans=1)
-        first, *rest = (frame.quantize(palette=palette, dither=Image.Dither.NONE) for frame in frames)
-        first.save(path, save_all=True, append_images=rest, duration=1000 // FRAMES_PER_SECOND, loop=0, optimize=True)
+        qd.tools.write_animation(frames, path)
     print(f"Wrote {path} ({path.stat().st_size / 1000:.0f} kB)")

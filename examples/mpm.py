@@ -213,9 +213,9 @@ def main() -> None:
         for _ in range(STEPS_PER_FRAME):
             step()
         render()
-        frames.append(common.to_image(pixels.to_numpy()))
+        frames.append(qd.tools.to_image(pixels))
     print(f"{N} particles, {args.frames * STEPS_PER_FRAME} steps")
-    common.save(frames, args.output, colors=12)
+    common.save(frames, args.output)
 
 
 if __name__ == "__main__":

@@ -99,7 +99,7 @@ def main() -> None:
         for _ in range(STEPS_PER_FRAME):
             step()
         render()
-        frames.append(common.to_image(pixels.to_numpy()))
+        frames.append(qd.tools.to_image(pixels))
     print(f"Energy: {initial_energy:.5f} at the start, {energy():.5f} at the end")
     common.save(frames, args.output)
 

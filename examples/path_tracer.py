@@ -133,7 +133,7 @@ def main() -> None:
     for _ in common.progress(args.samples, unit="sample"):
         add_sample()
     exposed = 1 - np.exp(-1.3 * radiance.to_numpy() / args.samples)
-    common.save([common.to_image(exposed ** (1 / 2.2))], args.output)
+    common.save([qd.tools.to_image(exposed ** (1 / 2.2))], args.output)
 
 
 if __name__ == "__main__":

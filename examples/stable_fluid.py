@@ -151,7 +151,7 @@ def main() -> None:
         for k in range(STEPS_PER_FRAME):
             before = step((frame * STEPS_PER_FRAME + k) * DT)
         render()
-        frames.append(common.to_image(pixels.to_numpy()))
+        frames.append(qd.tools.to_image(pixels))
     print(f"Divergence: {before:.5f} before the last projection, {find_divergence():.5f} after")
     common.save(frames, args.output)
 

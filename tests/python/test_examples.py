@@ -1,5 +1,6 @@
 """Runs each example as a user would, at a tiny size, and checks its picture and its physics."""
 
+import os
 import re
 import subprocess
 import sys
@@ -129,3 +130,64 @@ def test_fp8_network_is_nearly_as_accurate_as_f32(tmp_path: Path) -> None:
     assert process.returncode == 0, process.stderr
     assert process.stdout.count("scaled_gemm") == 2
     assert reported(process.stdout, "accuracy in FP8")[0] > reported(process.stdout, "accuracy in f32")[0] - 0.03 > 0.9
+
+
+def test_julia_set_has_the_points_that_numpy_finds(tmp_path: Path) -> None:
+    run(tmp_path, "julia", "--size 80 --frames 1 --output julia.png")
+    (picture,) = read_frames(tmp_path / "julia.png")
+    axis = (np.arange(80) - 39.5) * 0.04
+    z, rounds = axis - 1j * axis[:, None], np.zeros((80, 80))
+    for _ in range(200):
+        rounds += (inside := abs(z) < 16)
+        z = np.where(inside, z * z + 0.7885 * np.exp(2.95j), z)
+    assert picture[rounds < 5][:, 0].max() < 20 and picture[(rounds > 50) & (rounds < 100)][:, 0].mean() > 200
+
+
+def test_ising_model_has_onsagers_magnetisation(tmp_path: Path) -> None:
+    (found,) = reported(run(tmp_path, "ising", "--size 128 --frames 8 --cold 2 --hot 2"), "Magnetisation")
+    assert found == pytest.approx((1 - np.sinh(1) ** -4) ** (1 / 8), abs=0.02)
+
+
+def test_coral_grows_from_the_middle(tmp_path: Path) -> None:
+    run(tmp_path, "reaction_diffusion", "--size 64 --frames 12")
+    coral = read_frames(tmp_path / "output/reaction_diffusion.gif")[..., 0] > 128
+    assert coral[-1].sum() > 3 * coral[0].sum() > 0
+    assert centroid(coral[-1]) == pytest.approx([0.5, 0.5], abs=0.05)
+
+
+def test_dask_sweep_matches_one_process(tmp_path: Path) -> None:
+    pytest.importorskip("distributed")
+    for workers in 0, 2:
+        process = launch(tmp_path, "dask_sweep", f"--size 96 --periods 40 --workers {workers} --output {workers}.png")
+        assert process.returncode == 0, process.stderr
+    (alone,), (shared,) = read_frames(tmp_path / "0.png"), read_frames(tmp_path / "2.png")
+    np.testing.assert_array_equal(shared, alone)
+    speeds = (alone[..., 0] < 255).sum(axis=0)
+    # A weak drive gives one speed, which may straddle two rows, and at a force of 1.2 the pendulum is chaotic.
+    assert speeds[0] <= 2 and speeds[35] > 15
+
+
+def test_mpi_ripples_match_one_process(tmp_path: Path) -> None:
+    launcher = Path(sys.executable).with_name("mpiexec.gforker")  # It only forks, so it needs no network.
+    if not launcher.exists():
+        pytest.skip("the package mpich is not installed")
+    environment = os.environ | {"UCX_TLS": "self,sm", "FI_PROVIDER": "shm"}
+    sums = []
+    for ranks in "1", "3":
+        command = [
+            launcher,
+            "-n",
+            ranks,
+            sys.executable,
+            EXAMPLES / "mpi_ripples.py",
+            "--size=64",
+            f"--output={ranks}.png",
+        ]
+        done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True, timeout=300)
+        assert done.returncode == 0, done.stderr
+        sums += reported(done.stdout, "Sum of squares")
+    (alone,), (shared,) = read_frames(tmp_path / "1.png"), read_frames(tmp_path / "3.png")
+    np.testing.assert_array_equal(shared, alone)
+    assert sums[0] == sums[1] > 0
+    assert alone[:, 45:].std(axis=(0, 1)).min() > 3, "the waves must reach the last rank"
+    assert abs(alone - alone[::-1]).max() <= 1

@@ -1,7 +1,9 @@
 """Kernels in a real IPython kernel, driven as a notebook drives it."""
 
+import json
 import sys
 import textwrap
+from pathlib import Path
 
 import pytest
 
@@ -111,3 +113,11 @@ def test_interrupting_a_kernel(notebook):
     for _ in range(2):
         assert "KeyboardInterrupt" in notebook.run("k(np.zeros(1, np.int32))", interrupt_at="running")
     assert notebook.run("k(np.ones(1, np.int32))") == "running\n"
+
+
+def test_the_example_notebook(notebook):
+    pytest.importorskip("matplotlib")
+    cells = json.loads((Path(__file__).parents[2] / "examples/heat.ipynb").read_text())["cells"]
+    shown = "".join(notebook.run("".join(cell["source"])) for cell in cells if cell["cell_type"] == "code")
+    notebook.run("qd.init()")
+    assert "Error" not in shown and "200 launches" in shown, shown
