@@ -35,3 +35,9 @@ def test_page_runs(page, tmp_path, monkeypatch):
     script.write_text(program_of(page.read_text()))
     result = subprocess.run([sys.executable, script], cwd=tmp_path, capture_output=True, text=True, timeout=300)
     assert result.returncode == 0, result.stdout + result.stderr
+
+
+def test_the_api_reference_is_current():
+    from tools import api_reference
+
+    assert api_reference.PAGE.read_text() == api_reference.render(), "run ./dev docs"

@@ -21,6 +21,7 @@ def _atomic(kind: str) -> Callable[[Any, Any], Expr]:
         return Expr(builder.atomic(kind, place, operand))
 
     function.__name__ = function.__qualname__ = name
+    function.__doc__ = "Update a variable or an element atomically, and return its previous value."
     return function
 
 
@@ -36,6 +37,7 @@ atomic_exchange = _atomic("exchange")
 
 
 def atomic_cas(target: Any, expected: Any, desired: Any) -> Expr:
+    """Store `desired` if the integer `target` is `expected`. Return its previous value."""
     builder = state.require_trace("qd.atomic_cas").builder
     return Expr(builder.compare_swap(expr.place_of(target, "atomic_cas"), expr.native(expected), expr.native(desired)))
 

@@ -20,6 +20,8 @@ from quadrants.types.scalars import holds_floats, resolve
 
 
 class Matrix(Operand):
+    """A matrix, from a list of rows. The entries promote to one type, unless `dt` is given."""
+
     __slots__ = ("entries",)
     entries: np.ndarray
 
@@ -92,6 +94,7 @@ class Matrix(Operand):
 
     @staticmethod
     def zero(dt: Any, n: int, m: int | None = None) -> Any:
+        """Only inside a kernel, like `one`, `unit` and `identity`. Without `m`, a vector."""
         state.require_trace("zero")
         return _filled(0, dt, n, m)
 
@@ -102,6 +105,7 @@ class Matrix(Operand):
 
     @staticmethod
     def unit(n: int, i: Any, dt: Any = None) -> Any:
+        """Return the vector of `n` whose entry `i` is 1."""
         state.require_trace("unit")
         if not isinstance(i, Expr) and not 0 <= i < n:
             raise QuadrantsCompilationError(f"a vector of {n} has no axis {i}")
@@ -114,6 +118,7 @@ class Matrix(Operand):
 
     @staticmethod
     def diag(dim: int, val: Any) -> Any:
+        """Return the square matrix with `val` all along its diagonal."""
         zero = expr.assemble((), [0], val.dtype) if isinstance(val, Expr) else 0
         return build((dim, dim), [zero if k % (dim + 1) else val for k in range(element_count(dim, dim))])
 
@@ -139,6 +144,8 @@ class Matrix(Operand):
 
 
 class Vector(Matrix):
+    """A vector, from a list. The entries promote to one type, unless `dt` is given."""
+
     __slots__ = ()
 
     @staticmethod

@@ -111,10 +111,12 @@ class Operand:
 
     @property
     def n(self) -> int:
+        """The number of rows."""
         return len(self)
 
     @property
     def m(self) -> int:
+        """The number of columns, which is 1 for a vector."""
         return (*self.get_shape(), 1, 1)[1]
 
     @property
@@ -151,9 +153,11 @@ class Operand:
         return self @ self._like("dot", other)
 
     def frobenius_inner(self, other: Any) -> Any:
+        """Return the sum of the products of matching entries."""
         return (self * self._like("frobenius_inner", other)).sum()
 
     def cross(self, other: Any) -> Any:
+        """Of two vectors of 3, a vector. Of two vectors of 2, a scalar."""
         size = self._require("cross", 1, (2, 3))
         other = self._like("cross", other)
         if size == 2:
@@ -168,12 +172,15 @@ class Operand:
         return (self * self).sum()
 
     def norm(self, eps: Any = 0) -> Any:
+        """Return `sqrt(norm_sqr() + eps)`."""
         return self._apply("sqrt", _plus(self.norm_sqr(), eps))
 
     def norm_inv(self, eps: Any = 0) -> Any:
+        """Return `1 / sqrt(norm_sqr() + eps)`."""
         return self._apply("rsqrt", _plus(self.norm_sqr(), eps))
 
     def normalized(self, eps: Any = 0) -> Any:
+        """Divide by `norm() + eps`."""
         return self * (1 / _plus(self.norm(), eps))
 
     def transpose(self) -> Any:
@@ -187,10 +194,12 @@ class Operand:
         return self._gather(range(0, n * n, n + 1), (n,)).sum()
 
     def determinant(self) -> Any:
+        """For sizes up to 4."""
         self._require("determinant", 2, range(1, 5))
         return _determinant([list(row) for row in self])
 
     def inverse(self) -> Any:
+        """For sizes up to 12. A singular matrix is not detected."""
         n = self._require("inverse", 2, range(1, 13))
         rows = [list(row) for row in self / 1]
         inverse = _inverse_by_cofactors(rows) if n <= 4 else _inverse_by_elimination(rows, self._apply)

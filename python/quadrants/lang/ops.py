@@ -91,6 +91,12 @@ maximum = _variadic("maximum")
 floor = _rounding("floor")
 ceil = _rounding("ceil")
 round = _rounding("round")
+min.__doc__ = max.__doc__ = "A NaN operand is skipped."
+minimum.__doc__ = maximum.__doc__ = "A NaN operand gives NaN."
+floor.__doc__ = ceil.__doc__ = "The result is a float, unless `dtype` is given."
+round.__doc__ = "Ties go away from zero. The result is a float, unless `dtype` is given."
+raw_div.__doc__ = raw_mod.__doc__ = "As in C, the quotient of integers is truncated towards zero."
+bit_shr.__doc__ = "Shift right, filling with zeros whatever the sign."
 
 
 def pow(base: Any, exponent: Any) -> Any:
@@ -151,10 +157,12 @@ def _like(x: Any, value: int) -> Any:
 
 
 def zero(x: Any) -> Any:
+    """Return zeros of the type and shape of `x`."""
     return _like(x, 0)
 
 
 def one(x: Any) -> Any:
+    """Return ones of the type and shape of `x`."""
     return _like(x, 1)
 
 
@@ -171,11 +179,13 @@ def static(value: Any, *more: Any) -> Any:
 
 
 def static_assert(cond: Any, msg: str | None = None) -> None:
+    """Fail while compiling, unless `cond` holds."""
     if not static(cond):
         raise AssertionError(msg or "static assertion failed")
 
 
 def static_print(*values: Any, **options: Any) -> None:
+    """Print while compiling."""
     print(*values, **options)
 
 

@@ -152,7 +152,8 @@ class SteppedFrame(Frame):
         def iterations() -> Iterator[None]:
             for item in items:
                 self._enter(1, False)
-                yield bind(item)
+                bind(item)
+                yield
 
         self._iterations = iterations()
 

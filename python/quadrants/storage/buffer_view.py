@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 
 
 class BufferView:
+    """A window on an ndarray of rank 1, also written `a[lo:hi]`. A kernel's indices count from its start."""
+
     arr: Any
     offset: int
     size: int
@@ -58,6 +60,7 @@ class BufferView:
         return self.arr
 
     def subview(self, offset: int, size: int) -> BufferView:
+        """Return a window on this one."""
         return self._within(self.arr, self.offset, self.size, offset, size)
 
     def __getitem__(self, key: slice) -> BufferView:

@@ -148,12 +148,14 @@ class Container(_core.Elements, Exchange):
         return element
 
     def has_grad(self) -> bool:
+        """Whether `grad` has storage."""
         return self.grad is not None and self.grad._storage is not None
 
     def has_dual(self) -> bool:
         return self.dual is not None and self.dual._storage is not None
 
     def fill(self, value: Any) -> None:
+        """Set every element, on the host or inside a kernel."""
         if (trace := state.thread.trace) is not None:
             trace.array(self).fill(value)
         else:
@@ -190,6 +192,7 @@ class Container(_core.Elements, Exchange):
         return (array if is_plain else host_math.cast(array, self.dtype)).reshape(shape)
 
     def from_numpy(self, array: Any) -> None:
+        """Copy in an array of shape `shape + element_shape`, and convert as a kernel does."""
         memory, array = self._host("from_numpy"), self._accepted(array)
         self._before_write()
         memory.copy_in(array)
@@ -298,6 +301,8 @@ class Field(Container):
 
 
 class Ndarray(Container):
+    """A container whose extents reach a kernel at launch, so that one compile serves all sizes."""
+
     @staticmethod
     def _over(storage: _core.Storage, element: Element, grid: Grid) -> Ndarray:
         """Make one that only kernels can use."""

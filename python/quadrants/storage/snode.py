@@ -48,6 +48,7 @@ def _unsupported(name: str, kind: str = "sparse") -> Any:
     def refuse(*args: Any, **kwargs: Any) -> NoReturn:
         raise NotImplementedError(f"{name} needs {kind} storage, which is not implemented; only dense SNodes are")
 
+    refuse.__doc__ = f"Not available: it needs {kind} storage."
     return refuse
 
 

@@ -97,6 +97,7 @@ class MatrixTensor(Tensor):
 
 
 def wrap(impl: Container) -> Tensor:
+    """Return a tensor over an existing field or ndarray."""
     rank = len(impl._element.shape) if isinstance(impl, Container) and hasattr(impl, "_element") else 0
     return (Tensor, VectorTensor, MatrixTensor)[rank](impl)
 

@@ -62,7 +62,7 @@ def imread(filename: str | os.PathLike[str], channels: int = 0) -> np.ndarray:
         # Pillow would clip 16 bits of grey to 8, instead of scaling them.
         image = Image.fromarray(_as_bytes(np.asarray(file, np.uint16))) if file.mode.startswith("I;16") else file
         own = 4 if image.has_transparency_data else 1 if image.mode in ("1", "L", "I", "F") else 3
-        return np.rot90(np.atleast_3d(image.convert(modes[channels or own])), -1).copy()
+        return np.rot90(np.atleast_3d(np.asarray(image.convert(modes[channels or own]))), -1).copy()
 
 
 def imresize(img: Any, w: int, h: int | None = None) -> np.ndarray:
