@@ -460,11 +460,39 @@ class ArrayUse:
     read_first: bool
     written: bool
     elementwise: bool
-    moves_on: bool
+    reads_at: int | None
+    writes_at: int | None
+
+class Factor(enum.Enum):
+    VALUES = 0
+    VECTORS = 1
+
+class Doubt:
+    array: int
+    is_replayed: bool
+
+class Derived:
+    forward: Kernel | None
+    footprints: Kernel | None
+    rehearsal: Kernel | None
+    reverse: Kernel | None
+    companions: dict[tuple[int, Factor], int]
+    doubts: list[Doubt]
+    uses: dict[int, ArrayUse]
+    checksums: int
+    bounds: int
 
 def forward_of(kernel: Kernel, runtime: Runtime, options: DerivativeOptions, fast_math: bool, /) -> Kernel: ...
-def reverse_of(kernel: Kernel, runtime: Runtime, options: DerivativeOptions, fast_math: bool, /) -> Kernel: ...
+def reverse_of(kernel: Kernel, runtime: Runtime, options: DerivativeOptions, fast_math: bool, /) -> Derived: ...
 def recording_of(
-    kernel: Kernel, runtime: Runtime, options: DerivativeOptions, fast_math: bool, sums: int, slot: int, strict: bool, /
-) -> tuple[Kernel, Kernel | None, int, dict[int, ArrayUse]]: ...
+    kernel: Kernel,
+    runtime: Runtime,
+    options: DerivativeOptions,
+    fast_math: bool,
+    sums: int,
+    slot: int,
+    strict: bool,
+    companions: Sequence[tuple[int, Factor]] | None,
+    /,
+) -> Derived: ...
 def intercept_launches(interceptor: Callable[[Any, tuple[Any, ...]], Any] | None, /) -> None: ...

@@ -23,6 +23,9 @@ class Kernel : public Launchable {
   // Of the variant that was added last.
   bool came_from_cache() const { return came_from_cache_; }
 
+ protected:
+  const Variant& add_variant(std::span<const Layout> layouts, runtime::Host& host) override;
+
  private:
   struct Pending {
     std::vector<Layout> layouts;
@@ -33,7 +36,6 @@ class Kernel : public Launchable {
   Artifact artifact_of(const Compiled& compiled, std::span<const Layout> layouts) const;
   Compilation join_or_start(std::span<const Layout> layouts);
   void publish(std::span<const Layout> layouts, std::unique_ptr<runtime::Executable>& executable);
-  const Variant& add_variant(std::span<const Layout> layouts, runtime::Host& host) override;
 
   ir::Function traced_;
   CompileOptions options_;

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from quadrants.ad.launches import identity_of
+from quadrants.ad.derivations import Access
 from quadrants.ad.recorder import Recorder
-from quadrants.ad.snapshots import Snapshot, can_save
+from quadrants.ad.snapshots import Snapshot, can_save, identity_of
 from quadrants.lang import state
 from quadrants.lang.exception import QuadrantsRuntimeError
 from quadrants.storage.containers import Container
@@ -33,8 +33,8 @@ class CheckingRecorder(Recorder):
         views = [each._as_ndarray() for each in live if each._storage is not None and whole_of(each) is each]
         self._start = {identity_of(view): Snapshot(view) for view in views}
 
-    def note_launch(self, arrays: list[tuple[Any, Any]], passed: tuple[Any, ...], forward: Callable[..., Any]) -> None:
-        for array, use in arrays:
+    def note_launch(self, accesses: list[Access], passed: list[Any], forward: Callable[..., Any]) -> None:
+        for array, use, *_ in accesses:
             if use.written and can_save(array) and identity_of(array) not in self._start:
                 self._start[identity_of(array)] = Snapshot(array)
         self._calls.append(functools.partial(forward, *passed))

@@ -6,10 +6,14 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from quadrants import _core
+from quadrants._core import Source, Test
+from quadrants.ad.derivations import Derivation, Parameters, scratch
 from quadrants.ad.tracing import DerivativeTrace
 from quadrants.lang import state
 from quadrants.lang.kernel import Kernel
+from quadrants.tracer.captures import Step
 from quadrants.tracer.entry import Specialization, run_trace
+from quadrants.types.scalars import u64
 
 
 class DerivedKernel(Kernel):
@@ -27,6 +31,26 @@ class DerivedKernel(Kernel):
         return trace, run_trace(trace, self._source, arguments)
 
 
+class Rehearsed(Specialization):
+    """A reverse that is more than one launch. Its plan tells whether it applies, and serves `explain`."""
+
+    def __init__(self, trace: DerivativeTrace, derived: _core.Derived, heading: str) -> None:
+        self._parameters = Parameters(trace, heading)
+        self._derivation = Derivation(derived, self._parameters)
+        log = Step("log", Source.CONSTANT, holder=scratch(u64, 0))
+        log.test, log.type, log.rank, log.number = Test.OWN_ARRAY, u64.code, 1, len(trace.fixed_storage)
+        trace.captures.add(log)
+        super().__init__(derived.reverse, trace.captures, [*trace.fixed_storage, None], None)
+
+    def run(self, arguments: Sequence[Any]) -> None:
+        passed, arrays = self._parameters.fetch(arguments)
+        outer, state.thread.differentiator = state.thread.differentiator, None
+        try:
+            self._derivation.reverse(passed, self._derivation.accesses(passed, arrays))
+        finally:
+            state.thread.differentiator = outer
+
+
 class ReverseKernel(DerivedKernel):
     def __init__(self, primal: Kernel) -> None:
         super().__init__(primal)
@@ -42,10 +66,22 @@ class ReverseKernel(DerivedKernel):
     def _trace(self, arguments: Sequence[Any], program: state.Program) -> Specialization:
         trace, _ = self._run_trace(arguments, program)
         options = trace.options("grad")
-        kernel = _core.reverse_of(
+        derived = _core.reverse_of(
             trace.builder.finish(program.runtime, False), program.runtime, options, program.config.fast_math
         )
-        return Specialization(kernel, trace.captures, trace.fixed_storage, None)
+        if derived.rehearsal:
+            return Rehearsed(trace, derived, self._source.heading())
+        return Specialization(derived.reverse, trace.captures, trace.fixed_storage, None)
+
+    def _specialize(self, arguments: tuple[Any, ...]) -> Specialization | tuple[Any]:
+        made = super()._specialize(arguments)
+        if not isinstance(made, Rehearsed):
+            return made
+        made.run(arguments)
+        return (None,)
+
+    def _install(self, specializations: Sequence[Any]) -> None:
+        super()._install([each for each in specializations if not isinstance(each, Rehearsed)])
 
 
 class ForwardKernel(DerivedKernel):

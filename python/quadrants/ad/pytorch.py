@@ -6,6 +6,7 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from quadrants.ad.derivations import Access
 from quadrants.ad.interception import differentiating
 from quadrants.ad.recorder import Recorder
 from quadrants.interop import pytorch
@@ -15,6 +16,8 @@ from quadrants.lang.listing import unbound
 
 class _Call(Recorder):
     """One call. The kernel sees stand-ins for the tensors, so their own gradients are left to autograd."""
+
+    is_whole_chain = False
 
     def __init__(self, kernel: Kernel, outputs: list[int], arguments: Sequence[Any], wanted: Sequence[bool]) -> None:
         super().__init__()
@@ -27,8 +30,8 @@ class _Call(Recorder):
         with differentiating(None):
             self.launch(kernel, tuple(self._arguments))
 
-    def note_launch(self, arrays: list[tuple[Any, Any]], passed: tuple[Any, ...], forward: Callable[..., Any]) -> None:
-        for tensor, use in arrays:
+    def note_launch(self, accesses: list[Access], passed: list[Any], forward: Callable[..., Any]) -> None:
+        for tensor, use, *_ in accesses:
             if (
                 use.written
                 and pytorch.is_tensor(tensor)

@@ -1,21 +1,21 @@
 """A record of launches, and its reverse.
 
-Each launch sums up the values that its reverse will read again, and the reverse fails if it finds others. That alone
-makes a gradient right or refused. Saving an array before it is overwritten only turns refusals into results, so it is
-enough to guess when that is worthwhile.
+Each launch sums up the values that its reverse will read again, and the reverse fails if it finds others. That
+makes a gradient right or refused, whoever writes. Where the tape sees a write coming, it saves that part of the array.
 """
 
 from __future__ import annotations
 
 import functools
-import itertools
 from collections.abc import Callable
 from typing import Any
 
+from quadrants.ad.companions import CompanionStore
+from quadrants.ad.derivations import Access
 from quadrants.ad.interception import Differentiator, clear, differentiating
-from quadrants.ad.launches import Recorded, RecordingKernel, ValidatingKernel, identity_of
-from quadrants.ad.snapshots import Snapshot, can_save
-from quadrants.ad.views import TensorVersions, ViewWatch, clear_where
+from quadrants.ad.launches import Recorded, RecordingKernel, ValidatingKernel
+from quadrants.ad.snapshots import Box, Snapshot, boxes_meet, can_save, hull, identity_of
+from quadrants.ad.views import TensorWatch, ViewWatch, clear_where
 from quadrants.lang import state
 from quadrants.lang.exception import QuadrantsRuntimeError
 from quadrants.lang.kernel import Kernel
@@ -27,34 +27,23 @@ from quadrants.types.scalars import u32
 _SUMS_AT_ONCE = 1024
 
 
-def _refuse_recurrences(kernel: Kernel, arrays: list[tuple[Any, Any]]) -> None:
-    """The reverse of a parallel loop is made for arrays that are distinct, or that meet only element for element."""
-    if len({identity_of(array) for array, _ in arrays}) == len(arrays):
-        return
-    for (first, one), (second, other) in itertools.combinations(arrays, 2):
-        is_shared = identity_of(first) == identity_of(second) and (one.written or other.written)
-        if is_shared and not (one.elementwise and other.elementwise):
-            raise QuadrantsRuntimeError(
-                f"{kernel._source.heading()}an array that a parallel loop writes is passed twice, so the kernel cannot"
-                " be reversed; write to another array"
-            )
-
-
 class Recorder(Differentiator):
     kind = "grad"
+    is_whole_chain = True  # or else other code goes on from its outputs
 
     def __init__(self, strict: bool = False) -> None:
         """If `strict`, nothing is saved, and no element with a gradient may change once it has been read."""
         self._strict, self._program = strict, state.require_program()
         self._undo: list[Snapshot | Callable[[], Any]] = []
         # These hold the arrays, so that their identities stay unique.
-        self._needed: dict[int, Any] = {}
+        self._needed: dict[int, tuple[Any, Box]] = {}
         self.written: dict[int, Any] = {}
         self._needs_all = False  # there is no telling what a hand-written reverse reads
         self._sums: Any = None
         self._sums_left = -1
+        self._companions = CompanionStore()
         self._watch = ViewWatch()
-        self._versions = TensorVersions()
+        self._tensors = TensorWatch()
 
     def _reserve_sums(self, count: int) -> tuple[Any, int]:
         if count > self._sums_left:
@@ -63,8 +52,9 @@ class Recorder(Differentiator):
         self._sums_left -= count
         return self._sums, self._sums_left
 
-    def _is_needed(self, array: Any) -> bool:
-        return not self._strict and (self._needs_all or identity_of(array) in self._needed)
+    def _is_needed(self, array: Any, box: Box = ()) -> bool:
+        needed = self._needed.get(identity_of(array))
+        return not self._strict and (self._needs_all or (needed is not None and boxes_meet(needed[1], box)))
 
     def is_computed(self, container: Container) -> bool:
         return container.has_grad() and (self._needs_all or id(whole_of(container)._storage) in self.written)
@@ -77,38 +67,56 @@ class Recorder(Differentiator):
         recorded: Recorded = kernel._derived(ValidatingKernel if self._strict else RecordingKernel)._specialize(
             arguments
         )
-        found = recorded.fetch(arguments)
-        arrays = list(recorded.arrays(found))
-        _refuse_recurrences(kernel, arrays)
-        touched = {identity_of(array) for array, _ in arrays}
+        parameters = recorded.parameters
+        passed, arrays = parameters.fetch(arguments)
+        derivation = recorded.derivation(self._companions.among(arrays) if self.is_whole_chain else None)
+        passed += self._reserve_sums(derivation.checksums)
+        for (number, factor), own in derivation.companions.items():
+            element = parameters.companion_element(number, factor)
+            arrays[own] = self._companions.of(arrays[number], factor, element, parameters.ranks[number])
+            passed.append(arrays[own]._storage)
+        accesses = derivation.accesses(passed, arrays)
+        touched = {identity_of(each.array) for each in accesses}
         self._end_chains_at_changes(lambda each: id(each._storage) in touched)
-        if any(self._versions.has_changed(array) for array, _ in arrays):
+        if any(self._tensors.has_changed(each.array) for each in accesses):
             raise QuadrantsRuntimeError(
                 f"{kernel._source.heading()}PyTorch has changed a tensor in place since a kernel on this tape wrote it;"
                 " make the change in a kernel, or use qd.ad.torch_function"
             )
-        before, after = [], []
-        # An array may be passed twice, to be read as one parameter and written as another.
-        read_first = {identity_of(a) for a, use in arrays if use.read_first or (use.needed and not use.written)}
-        for array, use in arrays:
-            if use.written and can_save(array) and not self._strict:
-                if identity_of(array) in read_first:
-                    before.append(Snapshot(array))
-                elif not use.moves_on and self._is_needed(array):
-                    after.append(Snapshot(array))
-        passed = *recorded.passed(found), *self._reserve_sums(recorded.checksums)
-        self.note_launch(arrays, passed, recorded.forward)
-        result = recorded.forward(*passed)
-        self._undo += [*after, *([functools.partial(recorded.reverse, *passed)] if recorded.reverse else []), *before]
-        self._needed |= {identity_of(array): array for array, use in arrays if use.needed}
-        written = {identity_of(array): array for array, use in arrays if use.written}
+        before, after = ([], []) if self._strict else self._snapshots_for(accesses)
+        self.note_launch(accesses, passed, derivation.forward)
+        result = derivation.forward(*passed)
+        self._undo += [*after, functools.partial(derivation.reverse, passed, accesses), *before]
+        for each in accesses:
+            if each.use.needed:
+                _, box = self._needed.get(identity_of(each.array), (None, each.reads))
+                self._needed[identity_of(each.array)] = each.array, hull(box, each.reads)
+            if self.is_whole_chain:
+                self._tensors.remember(each.array, each.use.written)
+        written = {identity_of(each.array): each.array for each in accesses if each.use.written}
         self.written |= written
-        for array, use in arrays:
-            self._versions.remember(array, use.written)
         self._watch.remember(lambda each: id(each._storage) in written and each.has_grad())
         return result
 
-    def note_launch(self, arrays: list[tuple[Any, Any]], passed: tuple[Any, ...], forward: Callable[..., Any]) -> None:
+    def _snapshots_for(self, accesses: list[Access]) -> tuple[list[Snapshot], list[Snapshot]]:
+        """Return those to put back before a launch is reversed, and after."""
+        before, after = [], []
+        # An array may be passed twice, to be read as one parameter and written as another.
+        inputs = [each for each in accesses if each.use.read_first or (each.use.needed and not each.use.written)]
+        for array, use, reads, writes, doubt in accesses:
+            if not use.written or not can_save(array):
+                continue
+            if doubt:
+                before.append(Snapshot(array, hull(reads, writes)))
+            elif any(
+                identity_of(each.array) == identity_of(array) and boxes_meet(each.reads, writes) for each in inputs
+            ):
+                before.append(Snapshot(array, writes))
+            elif self._is_needed(array, writes):
+                after.append(Snapshot(array, writes))
+        return before, after
+
+    def note_launch(self, accesses: list[Access], passed: list[Any], forward: Callable[..., Any]) -> None:
         """For subclasses: `forward(*passed)` is about to run."""
 
     def before_host_write(self, container: Container, key: Any = ..., component: tuple[int, ...] = ()) -> None:
@@ -119,6 +127,8 @@ class Recorder(Differentiator):
                     self._undo.append(Snapshot(whole))
                 else:
                     self._undo.append(_ElementSnapshot(whole, container, key))
+        for companion in self._companions.all_of(whole) if key is ... else ():
+            companion.fill(0)
         # Until a kernel has written it, the array is an input, and its gradient is for the user to read.
         if self.is_computed(container):
             self._undo.append(functools.partial(clear, container.grad, key, component))
@@ -128,10 +138,10 @@ class Recorder(Differentiator):
         with differentiating(None):
             result = call()
         if reverse is not None:
-            self._undo.append(reverse)
+            self._undo.append(functools.partial(self._companions.run_by_hand, reverse))
             self._needs_all = True
         self._watch.remember(self.is_computed)
-        self._versions.remember_again()
+        self._tensors.remember_again()
         return result
 
     def run_backwards(self) -> None:
@@ -141,6 +151,7 @@ class Recorder(Differentiator):
         self._end_chains_at_changes(lambda each: each._storage is not None)
         last: dict[int, Snapshot] = {}
         with differentiating(None):
+            self._companions.require_unseeded()
             try:
                 for entry in reversed(self._undo):
                     if not isinstance(entry, Snapshot):

@@ -64,27 +64,40 @@ class ViewWatch:
                     yield container, changed
 
 
-class TensorVersions:
-    """PyTorch counts the writes to a tensor and its views, those of launches included."""
+class TensorWatch:
+    """PyTorch counts the writes to a tensor and its views, but not those through `.data` or NumPy."""
 
     def __init__(self) -> None:
-        self._seen: dict[int, tuple[Any, int]] = {}
+        self._versions: dict[int, tuple[Any, int]] = {}
+        self._contents: dict[int, dict[tuple[Any, ...], tuple[Any, Any]]] = {}  # of each view that was written
 
     @staticmethod
     def _key(array: Any) -> int | None:
         return array.untyped_storage()._cdata if pytorch.is_tensor(array) else None
 
+    @staticmethod
+    def _bits(tensor: Any) -> Any:
+        return tensor.detach().view(getattr(pytorch.require(), f"int{8 * tensor.element_size()}"))
+
     def remember(self, array: Any, is_written: bool) -> None:
-        key = self._key(array)
-        if key is not None and (key in self._seen or (is_written and array.requires_grad)):
-            self._seen[key] = array, array._version
+        if (key := self._key(array)) is None:
+            return
+        if is_written and array.requires_grad:
+            self._contents.setdefault(key, {})[array.data_ptr(), array.shape, array.stride()] = array, None
+        if key in self._contents:
+            self._versions[key] = array, array._version
+            if is_written:
+                self._contents[key] = {at: (t, self._bits(t).clone()) for at, (t, _) in self._contents[key].items()}
 
     def remember_again(self) -> None:
-        self._seen = {key: (tensor, tensor._version) for key, (tensor, _) in self._seen.items()}
+        for tensor, _ in list(self._versions.values()):
+            self.remember(tensor, True)
 
     def has_changed(self, array: Any) -> bool:
-        key = self._key(array)
-        return key is not None and key in self._seen and self._seen[key][1] != array._version
+        if (key := self._key(array)) is None or key not in self._versions:
+            return False
+        is_same = all(self._bits(tensor).equal(bits) for tensor, bits in self._contents[key].values())
+        return not is_same or self._versions[key][1] != array._version
 
 
 def clear_where(derivative: Container, changed: np.ndarray) -> None:

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from quadrants import _core
+from quadrants.ad.kernels import Rehearsed
 from quadrants._version import VERSION
 from quadrants.aot.inputs import Captured, Parameter, inputs_of, refuse_half_passed
 from quadrants.aot.terms import Input, stored_result
@@ -76,6 +77,11 @@ def _add_kernel(
     traces = {arch: trace_for(arch, kernel, examples[0], program) for arch in dict.fromkeys(map(arch_of, targets))}
     found = {}
     for arch, traced in traces.items():
+        if isinstance(traced, Rehearsed):
+            raise ValueError(
+                f"{kernel!r} cannot be exported, because the kernel may overwrite what it has written to an array and"
+                " read again; keep such values in variables"
+            )
         for example in examples[1:]:
             if (failed := traced.plan.mismatch(example)) >= 0:
                 cause = traced.steps[failed].name

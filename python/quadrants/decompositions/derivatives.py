@@ -40,7 +40,9 @@ def _least_gap(p: Any, q: Any, largest: Any) -> Any:
 
 def _rates(term: Any, gap: Any, least: Any, twin_gap: Any) -> Any:
     """Return `term / gap` and 0, or where the gap has closed, 0 and the same for the twin."""
-    is_closed, zero = ops.abs(gap) < least, ops.cast(0, gap.dtype)
+    # Moving one pair apart may change a narrow gap beside it, and stored vectors bring only their twins' derivatives.
+    has_moved = ops.abs(twin_gap - gap) > ops.abs(gap) * ops.cast(16 * PRECISIONS[gap.dtype].roundoff ** 0.5, gap.dtype)
+    is_closed, zero = (ops.abs(gap) < least) | has_moved, ops.cast(0, gap.dtype)
     inverse = reciprocal(ops.select(is_closed, twin_gap, gap))
     return Vector([ops.select(is_closed, zero, inverse), ops.select(is_closed, inverse, zero)]) * term
 
@@ -57,10 +59,11 @@ def _turned(vectors: Any, rates: dict[tuple[int, int], Any]) -> Any:
 
 
 def _turned_with_twin(vectors: Any, rates: dict[tuple[int, int], Any], gaps: dict[tuple[int, int], Any]) -> Any:
-    """`gaps` are negative where they have closed. The vectors are marked with that."""
+    """`gaps` are negative where they have closed. The vectors are marked with that, and with their numbers."""
     exact, twin = (_turned(vectors, {pair: both[k] for pair, both in rates.items()}) for k in range(2))
     nearest = [functools.reduce(ops.min, (gap for pair, gap in gaps.items() if k in pair)) for k in range(vectors.n)]
-    repeated = Matrix([[ops.cast(gap < 0, gap.dtype) for gap in nearest]] * vectors.n)
+    marks = [attach(ops.cast(gap < 0, gap.dtype), ops.cast(k, gap.dtype)) for k, gap in enumerate(nearest)]
+    repeated = Matrix([marks] * vectors.n)
     return expr.apply("twin", (_with_twin(vectors, exact, vectors, twin), repeated))
 
 

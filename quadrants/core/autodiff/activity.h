@@ -29,6 +29,12 @@ class Activity {
 
   ir::Value vertex_of(ir::ArrayId array) const { return f_.nodes.size() + array; }
   ir::Value parent(ir::Value value) const { return parent_[value]; }
+  // The node at the top level that is or holds `value`.
+  ir::Value stage_of(ir::Value value) const {
+    return parent_[value] == ir::kNoValue ? value : stage_of(parent_[value]);
+  }
+  // In program order.
+  const ir::Values& writes_of(ir::ArrayId array) const { return writes_[array]; }
   bool contains(ir::Value control, ir::Value value) const { return first_[control] <= value && value < control; }
 
  private:

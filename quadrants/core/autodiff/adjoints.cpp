@@ -386,18 +386,21 @@ Value first_unrepeatable(const Function& f, const Activity::Set& set) {
   return kNoValue;
 }
 
+std::vector<bool> arrays_to_check(const Function& function, const Options& options, size_t traced_arrays) {
+  std::vector<bool> checked(function.arrays.size());
+  for (ArrayId id = 0; id < checked.size(); ++id) {
+    checked[id] = options.check_bounds && (id < traced_arrays || !function.arrays[id].name.empty());
+  }
+  return checked;
+}
+
 void make_adjoint(Function& function, const Options& options, const FirstSweep& first) {
   const size_t traced_arrays = function.arrays.size();
   Reversal(function, options, first).replace_function();
   function.name += "_grad";
   function.results.clear();
   function.warnings.clear();
-  // Tapes and snapshots have no names, and no index of the user's.
-  std::vector<bool> needs_checks(function.arrays.size());
-  for (ArrayId id = 0; id < needs_checks.size(); ++id) {
-    needs_checks[id] = options.check_bounds && (id < traced_arrays || !function.arrays[id].name.empty());
-  }
-  finish(function, needs_checks);
+  finish(function, arrays_to_check(function, options, traced_arrays));
 }
 
 }  // namespace qd::ad

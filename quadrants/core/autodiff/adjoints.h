@@ -20,6 +20,9 @@ struct FirstSweep {
 // The first node of `set` that may give another value if it is executed again, or kNoValue.
 ir::Value first_unrepeatable(const ir::Function& function, const Activity::Set& set);
 
+// For `finish`: the arrays whose indices are the user's. Tapes and snapshots are not, and have no names.
+std::vector<bool> arrays_to_check(const ir::Function& function, const Options& options, size_t traced_arrays);
+
 // Replaces a prepared function by its reverse.
 void make_adjoint(ir::Function& function, const Options& options, const FirstSweep& first);
 

@@ -156,28 +156,37 @@ class IndexChecking : public Rewriter {
 
 }  // namespace
 
-void prepare(Function& function, const Options& options, Mode mode) {
+Companions prepare(Function& function, const Options& options, Mode mode) {
   const bool is_differentiable = std::ranges::any_of(
       function.nodes, [&](const Node& node) { return is_write(node.op) && options.derivatives.contains(node.imm); });
   const auto call = std::ranges::find(function.nodes, Op::Call, &Node::op);
   if (is_differentiable && call != function.nodes.end()) {
     refuse(function, *call, CompileError::Kind::Other, "a real func that calls itself cannot be differentiated");
   }
-  lower_twins(function);
   ConstantMarking(function, options).run();
   lower_recursion(function);
   resolve_shared_locals(function);
   unroll_short_loops(function);
   promote_locals(function);
+  Companions companions = lower_twins(function, options, mode);
   if (is_differentiable) Ordering(function, options, mode).run();
   forward_loads_for_any_layout(function);
   remove_dead_code(function);
+  return companions;
 }
 
 void finish(Function& function, const std::vector<bool>& needs_checks) {
   Unmarking(function).run();
   remove_dead_code(function);
   if (std::ranges::count(needs_checks, true) != 0) IndexChecking(function, needs_checks).run();
+}
+
+ArrayId add_parameter(Declarations& function, std::string name, Type type, size_t rank) {
+  Array array{.name = std::move(name), .type = type, .space = Space::Argument, .axes = std::vector<Axis>(rank)};
+  array.is_field = true;
+  array.slot = function.argument_slots;
+  function.argument_slots += 1 + 2 * rank;
+  return function.add_array(std::move(array));
 }
 
 Value detach(Builder& b, Value value) {

@@ -1,13 +1,15 @@
 // The two ways to use reverse mode: by hand, and from a tape.
 #include <algorithm>
 #include <memory>
-#include <ranges>
+#include <utility>
 
 #include "quadrants/core/analysis/resources.h"
 #include "quadrants/core/autodiff/adjoints.h"
-#include "quadrants/core/autodiff/checkpoints.h"
-#include "quadrants/core/autodiff/overwrites.h"
+#include "quadrants/core/autodiff/footprints.h"
+#include "quadrants/core/autodiff/hazards.h"
 #include "quadrants/core/autodiff/prepare.h"
+#include "quadrants/core/autodiff/rehearsal.h"
+#include "quadrants/core/ir/parameters.h"
 #include "quadrants/core/passes/rewriter.h"
 
 namespace qd::ad {
@@ -46,18 +48,17 @@ Value hash_of(Builder& b, const Values& indices, Value value) {
 // The loads that are summed up: one sum for each array and line, up to a few lines.
 class Sums {
  public:
-  Sums(const Function& f, const Activity::Set& needed, Checksums where) : where_(where) {
+  Sums(const Function& f, const Values& loads, Checksums where) : where_(where) {
     constexpr size_t kMaxLines = 4;
     std::map<ArrayId, std::map<uint32_t, size_t>> lines;
-    f.walk(f.body, [&](Value value) {
-      if (f[value].op != Op::Load || !needed[value] || is_temporary(f.array_of(value))) return;
+    for (const Value value : loads) {
       auto& of_array = lines[f[value].imm];
       if (of_array.size() < kMaxLines && of_array.emplace(f[value].location, first_loads.size()).second) {
         first_loads.push_back(f[value]);
       }
       const auto line = of_array.find(f[value].location);
       sum_of[value] = (line == of_array.end() ? of_array.begin() : line)->second;
-    });
+    }
   }
 
   Values place(Builder& b, size_t sum) const {
@@ -109,71 +110,28 @@ class Unfusing : public Rewriter {
   Activity::Set decisive_;
 };
 
-// A field of rank 0 that is both read and written, such as a running maximum, is kept in a variable. Its passing values
-// can then be computed again, and a tape need only save the first.
-class Localising : public Rewriter {
- public:
-  Localising(Function& function, const Options& options) : Rewriter(function) {
-    std::map<ArrayId, Values> users;
-    old.walk(old.body, [&](Value value) {
-      if (names_array(old[value].op) && !is_temporary(old.array_of(value))) users[old[value].imm].push_back(value);
-    });
-    const auto reads = [&](Value value) {
-      return old[value].op == Op::Load || (old[value].op == Op::Atomic && old[value].combine != Combine::Add);
-    };
-    const auto writes = [&](Value value) { return is_write(old[value].op); };
-    const auto is_plain = [&](Value value) { return old[value].op == Op::Load || writes(value); };
-    for (const auto& [id, uses] : users) {
-      const Array& array = old.arrays[id];
-      const auto may_overlap = [&, self = id](ArrayId other) {
-        return !old.arrays[other].is_field || (other != self && old.arrays[other].alias_class == array.alias_class);
-      };
-      if (options.derivatives.contains(id) && array.rank() == array.element_rank &&
-          std::ranges::all_of(uses, is_plain) && std::ranges::any_of(uses, reads) &&
-          std::ranges::any_of(uses, writes) && std::ranges::none_of(users | std::views::keys, may_overlap)) {
-        variables_[id] = 0;
-      }
-    }
-  }
-
- private:
-  void rewrite_nodes(std::span<const Value> nodes) override {
-    if (nodes.data() != old.body.nodes.data()) return Rewriter::rewrite_nodes(nodes);
-    for (auto& [field, variable] : variables_) {
-      const Array& array = old.arrays[field];
-      variable = b.declare(array_like(array, Space::Local, array.type, array.name), b.depth());
-      copy_elements(variable, variable, field);
-    }
-    Rewriter::rewrite_nodes(nodes);
-    for (const auto& [field, variable] : variables_) copy_elements(variable, field, variable);
-  }
-
-  void copy_elements(ArrayId shape, ArrayId to, ArrayId from) {
-    for_each_element(b, shape, [&](const Values& indices) { b.store(to, indices, b.load(from, indices)); });
-  }
-
-  void rewrite(Value value) override {
-    const Node& node = old[value];
-    if (!is_access(node.op) || !variables_.contains(node.imm)) return copy(value);
-    map(value, b.emit(node.op, node.type, mapped(old.operands(value)), variables_.at(node.imm), node.combine));
-  }
-
-  std::map<ArrayId, ArrayId> variables_;
-};
-
-Values loads_to_sum(const Function& f, const Activity& activity, bool strict) {
-  const Activity::Set needed = activity.needed();
-  Values loads;
-  f.walk(f.body, [&](Value value) {
-    if (f[value].op != Op::Load || is_temporary(f.array_of(value))) return;
-    if (needed[value] || (strict && activity.is_active_array(f[value].imm))) loads.push_back(value);
-  });
+// The loads of arrays with gradients, all of which a strict tape watches.
+Values active_loads(const Function& f, const Activity& activity) {
+  Values loads = parameter_loads(f, Activity::Set(f.nodes.size(), true));
+  std::erase_if(loads, [&](Value load) { return !activity.is_active_array(f[load].imm); });
   return loads;
+}
+
+// The writes to constant arrays. If one cannot be repeated, all are left as the kernel left them.
+Values effects_of(const Function& f, const Activity& activity) {
+  Values writes;
+  f.walk(f.body, [&](Value value) {
+    if (is_write(f[value].op) && !is_temporary(f.array_of(value)) && !activity.is_active_array(f[value].imm)) {
+      writes.push_back(value);
+    }
+  });
+  return first_unrepeatable(f, activity.closure(writes)) == kNoValue ? writes : Values{};
 }
 
 FirstSweep verification(const Sums& sums, Values loads) {
   const auto totals = std::make_shared<std::map<size_t, ArrayId>>();
   const auto add = [&sums, totals](Builder& b, Value load, const Values& indices, Value value) {
+    if (!sums.sum_of.contains(load)) return;
     const size_t sum = sums.sum_of.at(load);
     if (!totals->contains(sum)) (*totals)[sum] = b.declare_scalar(Type::U32, 0, b.constant(Type::U32, 0));
     b.update(Op::Atomic, totals->at(sum), {}, hash_of(b, indices, value));
@@ -193,53 +151,78 @@ FirstSweep verification(const Sums& sums, Values loads) {
 
 }  // namespace
 
-Function reverse(Function traced, const Options& options) {
+Derived reverse(Function traced, const Options& options) {
   prepare(traced, options, Mode::Reverse);
-  require_repeatable(traced, Activity(traced, options).needed());
-  const size_t first_guard = traced.sites.size();
-  guard_against_overwrites(traced, options);
-
-  // What cannot be repeated is left as the kernel left it.
-  const Activity activity(traced, options);
-  Values guards;
-  Values writes;
-  traced.walk(traced.body, [&](Value value) {
-    const Node& node = traced[value];
-    if (node.op == Op::Check && node.imm >= first_guard) guards.push_back(value);
-    if (is_write(node.op) && !is_temporary(traced.array_of(value)) && !activity.is_active_array(node.imm))
-      writes.push_back(value);
-  });
-  FirstSweep first;
-  for (const Values& effects : {guards, writes}) {
-    if (first_unrepeatable(traced, activity.closure(effects)) == kNoValue)
-      std::ranges::copy(effects, std::back_inserter(first.effects));
-  }
-  make_adjoint(traced, options, first);
-  return traced;
-}
-
-Recording record(Function traced, const Options& options, Checksums where, bool strict) {
-  if (!strict) Localising(traced, options).run();
-  prepare(traced, options, Mode::Reverse);
+  const auto plan = [&](const Activity& activity) {
+    return plan_by_hand(traced, activity, effects_of(traced, activity));
+  };
+  Derived made;
+  Activity::Set decisive;
   {
     const Activity activity(traced, options);
-    Unfusing(traced, activity.closure(loads_to_sum(traced, activity, strict))).run();
+    require_repeatable(traced, activity.needed());
+    if (const Replay replay = plan(activity); !replay.doubts.empty()) decisive = activity.closure(replay.loads);
+  }
+  if (!decisive.empty()) {
+    Unfusing(traced, std::move(decisive)).run();
+    const Activity activity(traced, options);
+    const Replay replay = plan(activity);
+    describe_uses(traced, activity, replay, made);
+    made.rehearsal = rehearsal_of(traced, activity, options, replay, {});
+    read_from_log(traced, activity, replay);
+  }
+  make_adjoint(traced, options, {.effects = effects_of(traced, Activity(traced, options))});
+  made.reverse = std::move(traced);
+  return made;
+}
+
+void require_separate(Function traced, const Options& options, std::span<const Layout> layouts) {
+  prepare(traced, options, Mode::Reverse);
+  assume_layouts(traced, layouts);
+  // A launch does not compare the arrays that it leaves alone.
+  for (const auto& [array, gradient] : options.derivatives) {
+    traced.arrays[array].alias_class = traced.arrays[gradient].alias_class;
   }
   const Activity activity(traced, options);
-  const Values loads = loads_to_sum(traced, activity, strict);
-  const Activity::Set needed = activity.needed(kNoValue, loads);
-  require_repeatable(traced, needed);
-  const Sums sums(traced, needed, where);
-  Recording made{.forward = traced,
-                 .checksums = static_cast<uint32_t>(sums.first_loads.size()),
-                 .uses = array_uses(traced, activity, needed)};
-  Summing(made.forward, sums).run();
-  finish(made.forward, {});
-  if (!loads.empty() ||
-      std::ranges::any_of(traced.body.nodes, [&](Value value) { return activity.propagates(value); })) {
-    make_adjoint(traced, options, verification(sums, loads));
-    made.reverse = std::move(traced);
+  const Value load = passing_load_of_alias(traced, activity);
+  if (load == kNoValue) return;
+  refuse(traced, traced[load], CompileError::Kind::Other,
+         "'" + traced.array_of(load).name +
+             "' is passed twice, and is written both before and after the gradient needs it; pass it once");
+}
+
+Derived record(Function traced, const Options& options, Checksums where, bool strict) {
+  Derived made{.companions = prepare(traced, options, Mode::Reverse)};
+  const auto plan = [&](const Activity& activity) {
+    if (!strict) return plan_on_tape(traced, activity);
+    return Replay{.loads = parameter_loads(traced, activity.needed(kNoValue, active_loads(traced, activity)))};
+  };
+  {
+    const Activity activity(traced, options);
+    Unfusing(traced, activity.closure(plan(activity).loads)).run();
   }
+  const Activity activity(traced, options);
+  const Replay replay = plan(activity);
+  require_repeatable(traced, activity.needed(kNoValue, replay.loads));
+  describe_uses(traced, activity, replay, made);
+
+  // Replayed sums may be rounded in another order. The tape saves all that the launch touches of their arrays.
+  Values summed = replay.loads;
+  std::erase_if(summed, [&](Value load) { return replay.doubts.contains(traced[load].imm); });
+  const Sums sums(traced, summed, where);
+  made.checksums = sums.first_loads.size();
+  Summing(made.forward.emplace(traced), sums).run();
+  finish(*made.forward, {});
+
+  const auto propagates = [&](Value value) { return activity.propagates(value); };
+  if (replay.loads.empty() && std::ranges::none_of(traced.body.nodes, propagates)) return made;
+  FirstSweep first = verification(sums, std::move(summed));
+  if (!replay.doubts.empty()) {
+    made.rehearsal = rehearsal_of(traced, activity, options, replay, std::exchange(first, {}));
+    read_from_log(traced, activity, replay);
+  }
+  make_adjoint(traced, options, first);
+  made.reverse = std::move(traced);
   return made;
 }
 

@@ -227,3 +227,128 @@ def test_repeated_values_that_are_stored_and_read_again():
     rebuild()
     rebuild.grad()
     np.testing.assert_allclose(a.grad[0].to_numpy(), [[1, 2], [3, 4]], atol=1e-6)
+
+
+def matrix_fields(count, n=2, dtype=qd.f64):
+    return [qd.Matrix.field(n, n, dtype, len(matrices(n)), needs_grad=True, needs_dual=True) for _ in range(count)]
+
+
+def check_on_tape(a, b, steps, on_host, tolerance=5e-6):
+    """`steps` compute b from a, at repeated values too. Their results must be those that they have without a tape."""
+    inputs, loss = matrices(a.n), qd.field(a.dtype, (), needs_grad=True)
+    direction, weights = np.random.default_rng(1).normal(size=(2, *inputs.shape))
+    w = qd.Matrix.field(a.n, a.n, a.dtype, len(inputs))
+    w.from_numpy(weights)
+
+    @qd.kernel
+    def weigh():
+        for i in b:
+            loss[None] += (b[i] * w[i]).sum()
+
+    a.from_numpy(inputs)
+    with qd.ad.Tape(loss):
+        for step in (*steps, weigh):
+            step()
+    slopes = [on_host(m + 1e-5 * d) - on_host(m - 1e-5 * d) for m, d in zip(inputs, direction, strict=True)]
+    found = (a.grad.to_numpy() * direction).sum((1, 2))
+    np.testing.assert_allclose(b.to_numpy(), list(map(on_host, inputs)), atol=1e-12 if a.dtype is qd.f64 else 2e-5)
+    np.testing.assert_allclose(found, (slopes * weights).sum((1, 2)) / 2e-5, atol=tolerance)
+
+
+@qd.func
+def log_of_diagonal(S):
+    return qd.Matrix([[qd.log(S[i, i] + 1) if i == j else 0.0 for j in range(S.n)] for i in range(S.n)])
+
+
+def check_stored_factors(n, dtype, tolerance):
+    a, u, s, v, logs, b = matrix_fields(6, n, dtype)
+
+    @qd.kernel
+    def split():
+        for i in a:
+            u[i], s[i], v[i] = qd.svd(a[i], dtype)
+
+    @qd.kernel
+    def take_logs():
+        for i in a:
+            logs[i] = log_of_diagonal(s[i])
+
+    @qd.kernel
+    def join():
+        for i in a:
+            b[i] = u[i] @ logs[i] @ v[i].transpose() + s[i].determinant() * u[i] @ v[i].transpose()
+
+    def on_host(m):
+        left, values, right = np.linalg.svd(m)
+        return log_stretch_on_host(m) + values.prod() * left @ right
+
+    check_on_tape(a, b, [split, take_logs, join], on_host, tolerance)
+
+
+@pytest.mark.qd(default_fp=qd.f64)
+def test_a_tape_follows_stored_factors():
+    check_stored_factors(2, qd.f64, 1e-5)
+
+
+@pytest.mark.qd(include=["cpu"])
+def test_a_tape_follows_stored_factors_in_f32():
+    check_stored_factors(3, qd.f32, 5e-2)
+
+
+@on_cpu
+@pytest.mark.parametrize("in_one_kernel", [False, True])
+def test_values_that_meet_their_vectors_again(in_one_kernel):
+    a, s, b = matrix_fields(3)
+
+    @qd.kernel
+    def run(stores: qd.template(), joins: qd.template()):
+        for i in a:
+            U, S, V = qd.svd(a[i])
+            if stores and a[i][0, 0] < 100:
+                s[i] = S
+            if qd.static(joins):
+                b[i] = U @ log_of_diagonal(s[i]) @ V.transpose()
+
+    steps = [lambda: run(True, True)] if in_one_kernel else [lambda: run(True, False), lambda: run(False, True)]
+    check_on_tape(a, b, steps, log_stretch_on_host)
+    b.grad[0] = [[0, 1], [1, 0]]
+    with pytest.raises(qd.QuadrantsAssertionError, match="repeated value"):
+        run.grad(in_one_kernel, True)
+    with pytest.raises(qd.QuadrantsAssertionError, match="repeated value"), qd.ad.FwdMode(b, a, np.ones(32)):
+        run(in_one_kernel, True)
+
+
+@on_cpu
+def test_a_parameter_with_a_gradient_may_scale_all_vectors():
+    gain = qd.field(float, (), needs_grad=True, needs_dual=True)
+    gain[None] = 3
+
+    @qd.func
+    def function(A):
+        U, S, V = qd.svd(A)
+        return U @ (gain[None] * log_of_diagonal(S)) @ V.transpose()
+
+    check(function, lambda m: 3 * log_stretch_on_host(m), matrices(2))
+
+
+@on_cpu
+def test_a_reverse_by_hand_may_replace_the_decomposition_but_not_only_what_follows():
+    split, join, a, b = through_arrays([np.eye(2)])
+    loss, calls = qd.field(float, (), needs_grad=True), []
+
+    @qd.kernel
+    def measure():
+        loss[None] += b[0][0, 1]
+
+    def replaced(kernel, reverse):
+        function = qd.ad.grad_replaced(lambda: kernel())
+        qd.ad.grad_for(function)(reverse)
+        return function
+
+    with qd.ad.Tape(loss):
+        for step in replaced(split, lambda: calls.append(None)), join, measure:
+            step()
+    assert len(calls) == 1
+    with pytest.raises(RuntimeError, match="repeated value"), qd.ad.Tape(loss):
+        for step in split, replaced(join, join.grad), measure:
+            step()

@@ -302,42 +302,16 @@ def test_overwriting_what_is_not_needed():
 
 
 @on_cpu
-def test_overwriting_what_is_needed_is_refused():
-    x, y = field([1, 2, 3, 4]), field([0, 0, 0, 0])
-
-    @qd.kernel
-    def in_place():
-        for i in x:
-            x[i] = x[i] * x[i]
-
-    @qd.kernel
-    def later(first: int):
-        for i in range(2):
-            y[i] = x[i] ** 2
-        for i in range(first, 4):
-            x[i] = 0
-
-    @qd.kernel
-    def next_round(n: int):
-        qd.loop_config(serialize=True)
-        for i in range(n):
-            x[i] = x[n - 1 - i] ** 2
+def test_a_parallel_recurrence_is_refused():
+    x = field([1, 2, 3, 4])
 
     @qd.kernel
     def across():
         for i in range(1, 4):
             x[i] = x[i - 1] * 2
 
-    with pytest.raises(qd.QuadrantsCompilationError, match=r"(?s)x\[i\] \* x\[i\].*value of 'x'.*line \d+ overwrites"):
-        in_place.grad()
     with pytest.raises(qd.QuadrantsCompilationError, match="elements of 'x' that its other iterations write"):
         across.grad()
-    y.grad.fill(1)
-    for call in (lambda: later.grad(1), lambda: next_round.grad(4)):
-        with pytest.raises(qd.QuadrantsAssertionError, match=r"value of 'x'.*line \d+ overwrites"):
-            call()
-    later.grad(2)
-    assert x.grad.to_numpy().tolist() == [2, 4, 0, 0]
 
 
 @on_cpu

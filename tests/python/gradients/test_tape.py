@@ -83,6 +83,7 @@ def test_changes_that_the_tape_cannot_save_are_refused():
         for i in weights:
             loss[None] += weights[i] * x[row, i] ** 2
 
+    @qd.ad.no_grad
     @qd.kernel
     def erase(row: int):
         for i in range(2):
@@ -100,21 +101,6 @@ def test_changes_that_the_tape_cannot_save_are_refused():
         weigh(weights, 1)
         erase(0)
     assert x.grad.to_numpy().tolist() == [[0, 0], [12, 8]]
-
-
-@on_cpu
-def test_a_recurrence_in_one_element_is_refused():
-    state, w, loss = field([1]), field([2, 3, 4, 5, 6]), field(0)
-
-    @qd.kernel
-    def multiply():
-        qd.loop_config(serialize=True)
-        for i in w:
-            state[0] = state[0] * w[i]
-
-    with pytest.raises(qd.QuadrantsAssertionError, match="values of 'state'"), qd.ad.Tape(loss):
-        multiply()
-        add_squares(state, loss)
 
 
 @on_cpu
@@ -314,6 +300,17 @@ def test_write_to_a_component_ends_the_chain(write):
 def test_write_through_a_numpy_view_ends_the_chain():
     check_chain_ends(set_through_new_view)
     check_chain_ends(set_through_old_view, lambda y: y.to_numpy(copy=False))
+
+
+@on_cpu
+def test_a_view_that_changes_no_bit_has_not_written():
+    x, y, loss = field([1, 2]), field([0, 0]), field(0)
+    view = y.to_numpy(copy=False)
+    with qd.ad.Tape(loss):
+        y.copy_from(x)
+        view[:] = 1, 3
+        add_squares(y, loss)
+    assert x.grad.to_numpy().tolist() == [2, 0]
 
 
 @everywhere

@@ -94,3 +94,8 @@ def test_tape_refuses_a_change_in_place_between_launches():
         add(x, y)
         y.detach().zero_()
         add(y, loss)
+    for write in (lambda: y.data.add_(1), lambda: y.detach().numpy().fill(7)):
+        with pytest.raises(qd.QuadrantsRuntimeError, match="changed a tensor in place"), qd.ad.Tape(loss):
+            add(x, y)
+            write()
+            add(y, loss)
