@@ -341,7 +341,8 @@ void bind_evaluation(py::class_<Builder>& builder) {
              std::shared_ptr<const Evaluated> state = Evaluator::input(tensor, type, value);
              return TensorHandle{std::move(tensor), Builder::kNoBuilder, 0, std::move(state)};
            })
-      .def("bind", [](Builder& b, ir::ArrayId array, py::handle memory) { b.evaluating().bind(array, memory); })
+      .def("bind", [](Builder& b, ir::ArrayId array, py::handle memory,
+                      py::handle library) { b.evaluating().bind(array, memory, library); })
       .def("choose_random_stream", [](Builder& b, uint64_t loop, uint64_t row, uint32_t column) {
         b.evaluating().choose_random_stream(loop, row, column);
       });

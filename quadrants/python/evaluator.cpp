@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "quadrants/core/ir/random.h"
+#include "quadrants/python/foreign_arrays.h"
 #include "quadrants/python/values.h"
 #include "quadrants/runtime/errors.h"
 
@@ -13,6 +14,16 @@ namespace qd::python {
 using frontend::Place;
 using frontend::Tensor;
 
+struct BorrowedArray {
+  BorrowedArray(const ArrayLibrary& library, size_t rank) : library(library), words(2 * rank) {}
+
+  const ArrayLibrary& library;
+  ForeignArrays::Entry entry{};
+  std::vector<int64_t> words;
+  ForeignArrays arrays{{&entry, 1}, words};
+  bool is_written = false;
+};
+
 struct EvaluatedArray {
   ir::Array description;
   std::vector<std::byte> own_bytes;  // of a variable
@@ -20,6 +31,7 @@ struct EvaluatedArray {
   std::byte* start = nullptr;
   bool is_writable = true;
   ir::ArrayId id = 0;  // in the IR that last used it
+  std::unique_ptr<BorrowedArray> borrowed;
 };
 
 namespace {
@@ -141,20 +153,25 @@ py::list Evaluator::numbers_of(const Tensor& tensor) {
   return numbers;
 }
 
-void Evaluator::bind(ir::ArrayId array, py::handle memory) {
+void Evaluator::bind(ir::ArrayId array, py::handle memory, py::handle library) {
   ir::Array& description = c_.b.function().arrays.at(array);
+  const int rank = static_cast<int>(description.rank());
+  auto borrowed = library.is_none() ? nullptr : std::make_unique<BorrowedArray>(library.cast<ArrayLibrary&>(), rank);
   ArrayView view{};
-  if (!view_numpy_array(memory.ptr(), description.type, static_cast<int>(description.rank()), view))
-    throw ArgumentError(fmt::format("'{}' cannot take this array", description.name));
-  for (size_t axis = 0; axis < description.rank(); ++axis) {
+  const bool suits = borrowed ? borrowed->arrays.bind(borrowed->library, memory.ptr(), description.type, rank, 0, view)
+                              : view_numpy_array(memory.ptr(), description.type, rank, view);
+  if (!suits || !view.on_host)
+    throw ArgumentError(fmt::format("qd.python takes only arrays on the CPU, and cannot take '{}'", description.name));
+  if (borrowed) borrowed->library.note_use(memory.ptr(), false);
+  for (int axis = 0; axis < rank; ++axis) {
     if (view.extents[axis] > INT32_MAX)
-      throw ArgumentError(fmt::format("axis {} of '{}' is longer than an i32 can count", axis, description.name));
+      throw ArgumentError(fmt::format("axis {} of '{}' is too long, because indices are i32", axis, description.name));
     description.axes[axis] = {view.extents[axis], view.strides[axis]};
   }
   arrays_.resize(std::max<size_t>(arrays_.size(), array + 1));
-  arrays_[array] =
-      std::make_shared<EvaluatedArray>(description, std::vector<std::byte>(),
-                                       py::reinterpret_borrow<py::object>(memory), view.data, view.writable, array);
+  arrays_[array] = std::make_shared<EvaluatedArray>(description, std::vector<std::byte>(),
+                                                    py::reinterpret_borrow<py::object>(memory), view.data,
+                                                    view.writable, array, std::move(borrowed));
 }
 
 const std::shared_ptr<EvaluatedArray>& Evaluator::array_at(const ir::Function& function, ir::ArrayId id) {
@@ -174,7 +191,9 @@ const std::shared_ptr<EvaluatedArray>& Evaluator::array_at(const ir::Function& f
 std::byte* Evaluator::start_of(const ir::Function& function, ir::ArrayId array, bool for_writing) {
   const EvaluatedArray& found = *array_at(function, array);
   if (for_writing && !found.is_writable)
-    throw ArgumentError(fmt::format("the kernel writes to '{}', which is read-only", found.description.name));
+    throw ArgumentError(fmt::format("the kernel writes to '{}', but that array is read-only", found.description.name));
+  if (for_writing && found.borrowed && !std::exchange(found.borrowed->is_written, true))
+    found.borrowed->library.note_use(found.lender.ptr(), true);
   return found.start;
 }
 

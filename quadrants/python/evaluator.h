@@ -44,8 +44,8 @@ class Evaluator : ir::Interpreter {
   // Makes `tensor`, which has its shape, the value of a Python number or sequence. No compiler would know it.
   static std::shared_ptr<const Evaluated> input(frontend::Tensor& tensor, Type type, py::handle value);
   py::list numbers_of(const frontend::Tensor& tensor);
-  // Gives an array parameter the memory of a NumPy array of its type.
-  void bind(ir::ArrayId array, py::handle memory);
+  // Gives an array parameter the memory of an array of its type. `library` is the ArrayLibrary, or None for NumPy.
+  void bind(ir::ArrayId array, py::handle memory, py::handle library);
   // The numbers of an iteration of the kernel's parallel loop `loop`, from 1, or with 0 those of its serial code.
   void choose_random_stream(uint64_t loop, uint64_t row, uint32_t column);
 

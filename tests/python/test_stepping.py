@@ -259,3 +259,17 @@ def test_threads_run_kernels_at_once():
 
     with concurrent.futures.ThreadPoolExecutor(4) as pool:
         assert list(pool.map(triangle, range(200, 208))) == [n * (n + 1) // 2 for n in range(200, 208)]
+
+
+def test_tensors_are_borrowed_as_a_compiled_kernel_borrows_them():
+    torch = pytest.importorskip("torch")
+
+    @qd.kernel
+    def copy(source: Array, to: Array):
+        for i in to:
+            to[i] = source[i] + source.grad[i]
+
+    source, to = torch.tensor([1.0, 2.0], requires_grad=True), torch.zeros(4, dtype=torch.bfloat16)
+    source.grad = torch.tensor([10.0, 20.0])
+    copy(source, to[::2])
+    assert (to.tolist(), source._version, to._version) == ([11, 0, 22, 0], 0, 1)

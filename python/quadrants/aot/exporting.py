@@ -8,8 +8,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from quadrants import _core
-from quadrants.ad.kernels import Rehearsed
 from quadrants._version import VERSION
+from quadrants.ad.kernels import Rehearsed
 from quadrants.aot.inputs import Captured, Parameter, inputs_of, refuse_half_passed
 from quadrants.aot.terms import Input, stored_result
 from quadrants.lang import session, state

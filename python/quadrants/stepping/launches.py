@@ -14,9 +14,8 @@ import numpy as np
 
 from quadrants import _core
 from quadrants._core import Test
-from quadrants.interop import pytorch
 from quadrants.lang import matrix, state, structs
-from quadrants.lang.exception import QuadrantsArgumentError, QuadrantsAssertionError
+from quadrants.lang.exception import QuadrantsAssertionError
 from quadrants.lang.expr import Expr
 from quadrants.stepping.frames import SteppedFrame
 from quadrants.stepping.twins import is_twin
@@ -62,7 +61,7 @@ class SteppedTrace(Trace):
         self.captures = _Captures()
         self.results: list[Any] = []
         self._arguments = arguments
-        self._memory: dict[int, np.ndarray] = {}
+        self._memory: dict[int, Any] = {}
 
     def begin_statement(self, nesting: int) -> None:
         self.builder.nesting = nesting
@@ -74,9 +73,9 @@ class SteppedTrace(Trace):
     def _fetch(self, step: Step) -> Any:
         return step.fetch(self._fetch(self.captures.steps[step.parent]) if step.is_derived else None, self._arguments)
 
-    def _bind(self, array: TracedArray, memory: np.ndarray) -> TracedArray:
+    def _bind(self, array: TracedArray, memory: Any, library: _core.ArrayLibrary | None = None) -> TracedArray:
         self._memory[array.id] = memory
-        self.builder.bind(array.id, memory)
+        self.builder.bind(array.id, memory, library)
         return array
 
     def pass_scalar(self, step: Step, dtype: DataType, shape: tuple[int, ...] = ()) -> Expr:
@@ -86,9 +85,8 @@ class SteppedTrace(Trace):
         value = self._fetch(step)
         if step.test is Test.OWN_ARRAY:
             value = np.asarray(value).view(dtype.numpy)
-        elif step.test is Test.FOREIGN_ARRAY:
-            value = _foreign_memory(step, value)
-        return self._bind(super().pass_array(step, dtype, *more, **options), value)
+        library = step.expected if step.test is Test.FOREIGN_ARRAY else None
+        return self._bind(super().pass_array(step, dtype, *more, **options), value, library)
 
     def _pass_field(self, field: Field) -> TracedArray:
         array = super()._pass_field(field)
@@ -113,14 +111,6 @@ class SteppedTrace(Trace):
         if isinstance(value, DataclassParameter):
             return value._qd_origin.instance
         return type(value)(map(self.plain, value)) if type(value) in (list, tuple) else value
-
-
-def _foreign_memory(step: Step, array: Any) -> np.ndarray:
-    if not pytorch.is_tensor(array):
-        return np.from_dlpack(array)
-    if array.device.type != "cpu":
-        raise QuadrantsArgumentError(f"qd.python takes only arrays on the CPU, and '{step.name}' is on {array.device}")
-    return pytorch.to_numpy(pytorch._gradient(array) if step.expected is pytorch.gradients() else array)
 
 
 def _through_twins(whole: types.TracebackType | None) -> types.TracebackType | None:
