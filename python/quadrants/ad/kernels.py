@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from quadrants import _core
@@ -80,7 +80,7 @@ class ReverseKernel(DerivedKernel):
         made.run(arguments)
         return (None,)
 
-    def _install(self, specializations: Sequence[Any]) -> None:
+    def _install(self, specializations: Iterable[Any]) -> None:
         super()._install([each for each in specializations if not isinstance(each, Rehearsed)])
 
 

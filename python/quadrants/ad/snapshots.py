@@ -44,7 +44,8 @@ def _part_of(array: Any, box: Box) -> Any:
     if any(start >= stop for start, stop in box):
         return None
     if not isinstance(array, Ndarray):
-        return (array if isinstance(array, np.ndarray) else array.data)[(*(slice(*each) for each in box), ...)]
+        whole: Any = array if isinstance(array, np.ndarray) else array.data
+        return whole[(*(slice(*each) for each in box), ...)]
     if not box:
         return array
     storage, extents = array._live_storage(), (*(stop - start for start, stop in box), *extents[len(box) :])
