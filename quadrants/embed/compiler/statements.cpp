@@ -130,11 +130,11 @@ void block_dim(int threads, Where where) {
 }
 
 Expr thread_index(Where where) {
-  return Trace::at(where, [](Trace& t) { return t.expr(*fe::block_operation(t.c, "thread_index")); });
+  return Trace::at(where, [](Trace& t) { return t.expr(*fe::block_operation(t.c, "thread_index", {})); });
 }
 
 void barrier(Where where) {
-  Trace::at(where, [](Trace& t) { fe::block_operation(t.c, "barrier"); });
+  Trace::at(where, [](Trace& t) { fe::block_operation(t.c, "barrier", {}); });
 }
 
 }  // namespace quadrants::lang
