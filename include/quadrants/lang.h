@@ -291,5 +291,8 @@ QUADRANTS_API void block_dim(int threads, Where where = Where::current());
 QUADRANTS_API Array shared_array(ValueType element, const Shape& shape, Where where = Where::current());
 QUADRANTS_API Expr thread_index(Where where = Where::current());
 QUADRANTS_API void barrier(Where where = Where::current());
+// All lanes of a subgroup take part: 32 on CUDA, and 64 on AMD. `lane` counts modulo that, and a ballot is a uint64_t.
+QUADRANTS_API Expr shuffle(const Operand& value, const Operand& lane);
+QUADRANTS_API Expr ballot(const Operand& predicate);
 
 }  // namespace quadrants::lang

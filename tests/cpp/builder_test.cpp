@@ -169,6 +169,17 @@ TEST_P(Builder, BlocksShareMemoryOnGpus) {
   for (int i = 0; i < 128; ++i) EXPECT_EQ(read[i], i ^ 63);
 }
 
+TEST_P(Builder, LanesExchangeValuesOnGpus) {
+  if (GetParam() == Arch::Cpu) GTEST_SKIP() << "it has no subgroups";
+  const Definition exchange("exchange", [] {
+    const Array x = array_parameter<uint64_t>("x");
+    parallel_for(x.extent(0), [&](const Expr& i) { x[i] = ballot(i < 3) + shuffle(i * 100, i ^ 1); });
+  });
+  const Buffer<uint64_t> x(device, {4});
+  exchange.on(device)(x);
+  EXPECT_EQ(x.to_vector(), (std::vector<uint64_t>{107, 7, 307, 207}));
+}
+
 TEST(BuilderMistakes, NameTheirLine) {
   const auto fails = [](std::string_view cause, const std::function<void()>& body, Where where = Where::current()) {
     EXPECT_TRUE(throws<CompileError>(std::to_string(where.line()) + ", in bad:\n" + std::string(cause),

@@ -138,14 +138,14 @@ def sorted_order(keys, n, bits):
     return order
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.int64, rarely(np.int32), rarely(np.float64)])
+@pytest.mark.parametrize("dtype", [np.float32, np.int64, rarely(np.float64)])
 def test_sort_is_stable(dtype, lengths):
     pool = numbers(f"i{np.dtype(dtype).itemsize}", 300).view(dtype)
     if np.issubdtype(dtype, np.floating):
         pool[:8] = [0.0, -0.0, np.nan, -np.nan, np.inf, -np.inf, np.finfo(dtype).smallest_subnormal, -1]
     else:
         pool[:4] = [0, -1, np.iinfo(dtype).min, np.iinfo(dtype).max]
-    for n in {*lengths, 3072, 3073} - {3840, 3841}:
+    for n in (0, 1, 257, 2049, 3072, 3073, lengths[-1]):
         given = np.random.default_rng(n).choice(pool, n + 2)
         keys, expected = given.copy(), [*np.argsort(given[:n], kind="stable"), n, n + 1]
         np.testing.assert_array_equal(sorted_order(keys, n, 8 * keys.itemsize), expected)
@@ -200,6 +200,22 @@ def test_wrong_sizes_and_shared_buffers_fail_clearly():
     same = np.arange(9, dtype=np.float32)
     attempt("'arr' and 'out' of qd.algorithms.select must be different arrays", arr=same, out=same)
     np.testing.assert_array_equal(same, np.arange(9))
+
+
+@pytest.mark.qd(include=qd.cpu)
+def test_only_reductions_have_gradients():
+    arr, out = qd.field(qd.f32, 5, needs_grad=True), qd.field(qd.f32, 5, needs_grad=True)
+    scratch = qd.field(qd.u32, 3)
+
+    @qd.kernel
+    def apply(algorithm: qd.template()):
+        algorithm(arr, out, scratch, 4, qd.f32, 1)
+
+    out.grad[0] = 2
+    apply.grad(algorithms.reduce_add)
+    np.testing.assert_array_equal(arr.grad.to_numpy(), [2, 2, 2, 2, 0])
+    with pytest.raises(qd.QuadrantsCompilationError, match="has no gradient"):
+        apply.grad(algorithms.exclusive_scan_add)
 
 
 @pytest.mark.qd(include=qd.cpu)

@@ -10,7 +10,7 @@ from quadrants.lang.exception import QuadrantsCompilationError, QuadrantsSyntaxE
 from quadrants.lang.expr import Expr
 from quadrants.storage.containers import Container
 from quadrants.tracer.arrays import TracedArray, TracedStructField
-from quadrants.types.scalars import DataType, f32, f64, i32, i64, is_integral, resolve, u8, u16, u32, u64
+from quadrants.types.scalars import DataType, f32, f64, i32, i64, is_integral, is_real, resolve, u8, u16, u32, u64
 
 UNSIGNED = {8: u8, 16: u16, 32: u32, 64: u64}
 _NUMBERS = (i32, u32, f32, i64, u64, f64)
@@ -88,6 +88,12 @@ class Call:
         if resolve(dtype) not in _NUMBERS:
             raise QuadrantsTypeError(f"{self.name} works on 32-bit and 64-bit numbers, not on {resolve(dtype)}")
         return resolve(dtype)
+
+    def refuse_gradients(self) -> None:
+        """Floats pass through the integer scratch, where their derivatives would be lost."""
+        arrays = (part for _, array, _ in self._lengths for part in self._parts(array))
+        if self._trace.differentiates and any(is_real(array.dtype) for array in arrays):
+            raise QuadrantsCompilationError(f"{self.name} of floats has no gradient; call it in a kernel of its own")
 
     def keep_apart(self, roles: str, source: TracedArray, target: TracedArray) -> None:
         self._distinct.append((roles, source, target))

@@ -190,6 +190,7 @@ def _scan_in_one_pass(scan: Scan, n: Expr, scratch: TracedArray) -> None:
 def run(call: Call, scan: Scan, scratch: Any) -> None:
     slots = scratch_slots(call.n, len(_words_of(scan.identity)))
     scratch = call.integers("scratch", scratch, slots, scan.identity.dtype.bits)
+    call.refuse_gradients()
     with control.bounds_checks(False):
         if not is_on_gpu():
             call.check()

@@ -46,6 +46,7 @@ def sort(
         call.keep_apart("'values' and 'tmp_values'", sources[1], targets[1])
         call.keep_apart("'tmp_keys' and 'tmp_values'", *targets)
     scratch = call.integers("scratch", scratch, sort_scratch_slots(call.n), 32)
+    call.refuse_gradients()
     first = Pass(call.n, sources, targets)
     with control.bounds_checks(False):
         call.check()

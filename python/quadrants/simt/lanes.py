@@ -30,7 +30,7 @@ class Lanes:
         size = subgroup_size()
         self.width = width = width or size
         self.thread = operation("thread_index")
-        self.lane = self.thread & (width - 1)
+        self.lane = self.thread & ops.cast(width - 1, i32)
         self._word = u64 if width > 32 else u32
         self._first = (self.thread & (size - width)).cast(u64)
         self._members = ops.cast(2**width - 1 if mask is None else mask, self._word).cast(u64) << self._first
@@ -110,7 +110,7 @@ class Lanes:
         return self.shifted(self.inclusive(value, combine), combine.identity(value))
 
     def segmented(self, value: Expr, is_head: Any, combine: Monoid) -> Expr:
-        heads = (self.ballot(is_head) | 1) << (self._word.bits - 1 - self.lane).cast(self._word)
+        heads = (self.ballot(is_head) | ops.cast(1, self._word)) << (self._word.bits - 1 - self.lane).cast(self._word)
         return self.inclusive(value, combine, ops.clz(heads).cast(i32))
 
     def sort(self, key: Expr, value: Expr) -> tuple[Expr, Expr]:

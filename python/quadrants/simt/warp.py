@@ -42,7 +42,8 @@ def any_nonzero(mask: Any, predicate: Any) -> Expr:
 
 def unique(mask: Any, predicate: Any) -> Expr:
     """Return 1 if the predicate holds for all the lanes or for none."""
-    return all_nonzero(mask, predicate) | (1 - any_nonzero(mask, predicate))
+    lanes = Lanes(_SIZE, mask)
+    return (lanes.all(predicate) | ~lanes.any(predicate)).cast(i32)
 
 
 def ballot(predicate: Any) -> Expr:

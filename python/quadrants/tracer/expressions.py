@@ -223,7 +223,7 @@ def index(frame: Frame, base: Any, key: Any) -> Any:
     if isinstance(base, (Expr, TracedArray, structs.UnpackedVector)):
         return base[key]
     if isinstance(base, Struct):
-        if tiles.is_tile(base) and key == slice(None):
+        if tiles.is_tile(base) and isinstance(key, slice) and key.start is key.stop is key.step is None:
             return base
         if not isinstance(key, str):
             raise QuadrantsTypeError("a struct is indexed by the name of a member")

@@ -137,4 +137,17 @@ void barrier(Where where) {
   Trace::at(where, [](Trace& t) { fe::block_operation(t.c, "barrier", {}); });
 }
 
+Expr shuffle(const Operand& value, const Operand& lane) {
+  return Trace::at(where_of(value), [&](Trace& t) {
+    const std::array operands{t.read(value), t.read(lane), t.read(64), t.read(-1)};
+    return t.expr(*fe::block_operation(t.c, "shuffle", operands));
+  });
+}
+
+Expr ballot(const Operand& predicate) {
+  return Trace::at(where_of(predicate), [&](Trace& t) {
+    return t.expr(*fe::block_operation(t.c, "ballot", std::array{t.read(predicate), t.read(-1)}));
+  });
+}
+
 }  // namespace quadrants::lang

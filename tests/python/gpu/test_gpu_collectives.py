@@ -44,7 +44,15 @@ def sample(dtype, n):
     return (np.random.default_rng(n).integers(-99, 99, n) * (2**33 + 1 if dtype == np.int64 else 1)).astype(dtype)
 
 
-@pytest.mark.parametrize(("dtype", "log2_size"), [(np.int32, None), (np.float64, None), (np.uint32, 3), (np.int64, 5)])
+@pytest.mark.parametrize(
+    ("dtype", "log2_size"),
+    [
+        (np.int32, None),
+        (np.float64, None),
+        pytest.param(np.uint32, 3, marks=pytest.mark.qd(default_ip=qd.i64)),
+        pytest.param(np.int64, 5, marks=pytest.mark.full),
+    ],
+)
 def test_subgroup_reductions_and_scans(dtype, log2_size):
     cases = [(kind, name) for kind in ("reduce", "reduce_all", "inclusive", "exclusive") for name in list(UFUNCS)[:3]]
     if dtype != np.float64:
