@@ -6,6 +6,9 @@
 
 namespace quadrants {
 
+// A kernel with checkpoints takes this as its last argument to run from the start, and returns it if none has yielded.
+inline constexpr int64_t kNoCheckpoint = INT64_MIN;
+
 struct Parameter {
   std::string name;
   ValueType type;  // of the value, or of the array's elements

@@ -268,6 +268,18 @@ inline void parallel_for(const Range& a, const Range& b, const Range& c,
   loop({a, b, c}, true, [&](const auto& i) { body(i[0], i[1], i[2]); }, where);
 }
 
+// These stand outside all branches and loops, and the parallel loops in their bodies stay parallel. With any of them,
+// a GPU launches the kernel as one graph. A condition is called after its body, and gives an integer or a comparison.
+using Condition = std::function<Expr()>;
+QUADRANTS_API void launch_as_graph(Where where = Where::current());
+QUADRANTS_API void do_while(const Body& body, const Condition& again, Where where = Where::current());
+// The sections may overlap, and have all finished afterwards.
+QUADRANTS_API void parallel_sections(const std::vector<Body>& sections, Where where = Where::current());
+// It comes after the parameters and before any statement, and adds an int64_t parameter: the label to resume from, or
+// kNoCheckpoint. The kernel's only result is then the label of the checkpoint that has yielded, or kNoCheckpoint.
+QUADRANTS_API void resumable(Where where = Where::current());
+QUADRANTS_API void checkpoint(int64_t label, const Body& body, const Condition& yields, Where where = Where::current());
+
 // A part of a message: text, or a value with an optional format such as ".3f".
 struct Piece {
   Piece(const char* text) : text(text) {}

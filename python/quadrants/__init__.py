@@ -7,6 +7,7 @@ import importlib as _importlib
 from typing import Any as _Any
 
 from quadrants import _version
+from quadrants import graph as graph
 from quadrants import lang as _lang
 from quadrants import math as math
 from quadrants import simt as simt
@@ -27,6 +28,8 @@ from quadrants.lang.atomics import atomic_or as atomic_or
 from quadrants.lang.atomics import atomic_sub as atomic_sub
 from quadrants.lang.atomics import atomic_xor as atomic_xor
 from quadrants.lang.atomics import volatile_load as volatile_load
+from quadrants.lang.checkpoints import GraphStatus as GraphStatus
+from quadrants.lang.checkpoints import checkpoint as checkpoint
 from quadrants.lang.clock import clock_counter as clock_counter
 from quadrants.lang.clock import clock_freq_hz as clock_freq_hz
 from quadrants.lang.dispatch import perf_dispatch as perf_dispatch
@@ -45,6 +48,7 @@ from quadrants.lang.matrix import Vector as Vector
 from quadrants.lang.misc import *
 from quadrants.lang.ops import *
 from quadrants.lang.session import *
+from quadrants.lang.streams import *
 from quadrants.lang.structs import *
 from quadrants.sampling import randn as randn
 from quadrants.simt.block import global_thread_idx as global_thread_idx
@@ -56,6 +60,8 @@ from quadrants.types import Template as Template
 from quadrants.types import template as template
 from quadrants.types.annotations import ref as ref
 from quadrants.types.scalars import *
+
+graph_do_while = graph.do_while
 
 __version__ = _session.VERSION_TRIPLE
 __version_str__ = _version.VERSION

@@ -72,7 +72,7 @@ const Kernel::Variant& Kernel::add_variant(std::span<const Layout> layouts, runt
   wait_for(compilation, host);
   std::unique_ptr<runtime::Executable> executable;
   try {
-    executable = runtime().device().load(artifact_of(compilation.get(), layouts));
+    executable = device_for(host).load(artifact_of(compilation.get(), layouts));
   } catch (...) {
     publish(layouts, executable);
     throw;

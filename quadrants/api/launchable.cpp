@@ -60,7 +60,7 @@ void Launchable::launch_staged(std::span<uint64_t> slots, std::span<const ArrayV
   std::vector<Layout> layouts(arrays.size());
   arrays_.bind(arrays, slots, layouts);
   host.before_waiting();
-  const runtime::Staging staging(runtime_->device(), signature_, arrays, layouts);
+  const runtime::Staging staging(device_for(host), signature_, arrays, layouts);
   try {
     bind(slots, staging.views(), host).launch(slots, results, host, true);
   } catch (const KernelFailure&) {

@@ -41,6 +41,10 @@ class Launchable {
     const Variant* older;
   };
 
+  // The host's stream, or else the device.
+  runtime::Device& device_for(const runtime::Host& host) const {
+    return host.stream ? *host.stream : runtime_->device();
+  }
   // Takes no lock.
   const Variant* find(std::span<const Layout> layouts) const;
   // One thread at a time may call it.

@@ -84,7 +84,7 @@ class PrecompiledKernel : public Launchable {
     return remember(layouts, blaming(source_->label, [&] {
                       const aot::Variant& stored = best_for(layouts);
                       auto& executable = loaded_[&stored];
-                      if (!executable) executable = runtime().device().load(aot::artifact_of(build_, stored));
+                      if (!executable) executable = device_for(host).load(aot::artifact_of(build_, stored));
                       return executable;
                     }));
   }

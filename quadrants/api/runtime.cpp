@@ -29,8 +29,8 @@ Runtime::Runtime(Options options) : compile_(std::move(options.compile)) {
   if (options.gpu) {
     gpu_ = {options.gpu->target.vendor, options.gpu->index};
     if (compile_.target.empty()) compile_.target = options.gpu->target.name;
-    device_ = runtime::make_gpu_device(
-        *options.gpu, {options.random_seed, compile_.gpu_traps, options.waits_for_each_launch, options.gpu_stream});
+    device_ = runtime::make_gpu_device(*options.gpu,
+                                       {options.random_seed, compile_.gpu_traps, options.waits_for_each_launch});
   } else {
     compile_.target = choose_level(compile_.target).name;
     device_ = runtime::make_cpu_device(options.threads, options.random_seed);

@@ -19,8 +19,7 @@ class Runtime {
     int threads = 1;
     uint64_t random_seed = 0;
     bool waits_for_each_launch = false;
-    CompileOptions compile;            // with no target, for the best that the device runs
-    std::shared_ptr<void> gpu_stream;  // of the driver, or else the default one
+    CompileOptions compile;  // with no target, for the best that the device runs
   };
 
   explicit Runtime(Options options);

@@ -7,6 +7,7 @@
 #include "quadrants/core/frontend/control_flow.h"
 #include "quadrants/core/frontend/expressions.h"
 #include "quadrants/core/frontend/memory.h"
+#include "quadrants/core/frontend/stages.h"
 #include "quadrants/python/bindings.h"
 #include "quadrants/python/evaluator.h"
 
@@ -121,6 +122,7 @@ class Builder {
   Context c;
   std::unique_ptr<Evaluator> evaluator;  // for qd.python
   ControlFlow flow;
+  Stages stages{c};
   // The slot and the address of the first field that was met in each allocation.
   std::map<std::weak_ptr<std::byte>, std::pair<uint32_t, const std::byte*>, std::owner_less<>> records;
 
@@ -348,6 +350,17 @@ void bind_evaluation(py::class_<Builder>& builder) {
       });
 }
 
+void bind_stages(py::class_<Builder>& builder) {
+  builder.def("make_graph", [](Builder& b) { b.stages.make_graph(); })
+      .def("make_resumable", [](Builder& b, Operand label) { b.stages.make_resumable(b.tensor(label)); })
+      .def("begin_repeat", [](Builder& b) { b.stages.begin_repeat(); })
+      .def("begin_fork", [](Builder& b) { b.stages.begin_fork(); })
+      .def("begin_section", [](Builder& b) { b.stages.begin_section(); })
+      .def("begin_checkpoint", [](Builder& b, int64_t label) { b.stages.begin_checkpoint(label); })
+      .def("end_stage", [](Builder& b) { b.stages.end(); })
+      .def("end_stage", [](Builder& b, Operand flag) { b.stages.end(b.tensor(flag)); });
+}
+
 }  // namespace
 
 void bind_builder(py::module_& module) {
@@ -373,6 +386,7 @@ void bind_builder(py::module_& module) {
   bind_block(builder);
   bind_control_flow(builder);
   bind_evaluation(builder);
+  bind_stages(builder);
 }
 
 }  // namespace qd::python

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "quadrants/python/python_host.h"
 #include "quadrants/runtime/errors.h"
 
 namespace qd::python {
@@ -100,12 +99,11 @@ bool ForeignArrays::bind(const ArrayLibrary& library, PyObject* array, Type type
 }
 
 void ForeignArrays::launch(Launchable& kernel, std::span<uint64_t> slots, std::span<const ArrayView> arrays,
-                           std::span<uint64_t> results) const {
+                           std::span<uint64_t> results, runtime::Host& host) const {
   Runtime& runtime = kernel.runtime();
   for (const Entry& entry : entries())
     entry.library->note_use(entry.array, kernel.signature().arrays[entry.parameter].written);
 
-  PythonHost host;
   const bool must_finish = follow_streams(runtime, host);
   std::vector<runtime::Device*> homes;
   for (const Entry& entry : entries()) {

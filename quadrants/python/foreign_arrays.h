@@ -28,7 +28,7 @@ class ForeignArrays {
   bool bind(const ArrayLibrary& library, PyObject* array, Type type, int rank, size_t parameter, ArrayView& view);
   // Stands in for Launchable::launch.
   void launch(Launchable& kernel, std::span<uint64_t> slots, std::span<const ArrayView> arrays,
-              std::span<uint64_t> results) const;
+              std::span<uint64_t> results, runtime::Host& host) const;
   // Where the array that was bound last is.
   std::optional<runtime::GpuId> latest_gpu() const { return entries().back().gpu; }
   // Orders the work that follows with the libraries' streams. Returns whether it must then be waited for, by `finish`.

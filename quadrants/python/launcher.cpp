@@ -5,6 +5,7 @@
 
 #include "quadrants/python/interception.h"
 #include "quadrants/python/plan.h"
+#include "quadrants/python/streams.h"
 #include "quadrants/runtime/threads.h"
 
 // This needs Python.h first.
@@ -56,7 +57,7 @@ py::tuple pack(std::span<PyObject* const> arguments) {
   return packed;
 }
 
-py::object launch(PyObject* object, std::span<PyObject* const> arguments) {
+py::object launch(PyObject* object, std::span<PyObject* const> arguments, runtime::Device* stream = nullptr) {
   if (launch_interceptor) [[unlikely]] {
     py::object result = py::reinterpret_borrow<py::object>(launch_interceptor)(py::handle(object), pack(arguments));
     if (result.ptr() != Py_NotImplemented) return result;
@@ -66,7 +67,7 @@ py::object launch(PyObject* object, std::span<PyObject* const> arguments) {
   for (size_t tried = 0, index = self.latest; tried < self.entries.size(); ++tried, ++index) {
     if (index >= self.entries.size()) index = 0;
     const Entry entry = self.entries[index];
-    if (py::object result = entry.plan->call(arguments.data(), false)) {
+    if (py::object result = entry.plan->call(arguments.data(), false, stream)) {
       self.latest = index;
       return result;
     }
@@ -74,7 +75,7 @@ py::object launch(PyObject* object, std::span<PyObject* const> arguments) {
   const py::object made = py::handle(object).attr("_specialize")(pack(arguments));
   if (PyTuple_CheckExact(made.ptr())) return made[py::int_(0)];  // It has run as Python, and this is its result.
   const Entry entry = entry_for(made);
-  py::object result = entry.plan->call(arguments.data(), true);
+  py::object result = entry.plan->call(arguments.data(), true, stream);
   if (!result) throw py::value_error(kChangedWhileCompiling);
   return result;
 }
@@ -168,10 +169,28 @@ PyObject* install(PyObject* object, PyObject* specializations) {
   }
 }
 
+// Takes a stream, and a tuple with one argument for each parameter.
+PyObject* launch_on(PyObject* object, PyObject* args) {
+  PyObject* stream = nullptr;
+  PyObject* arguments = nullptr;
+  if (!PyArg_ParseTuple(args, "OO!", &stream, &PyTuple_Type, &arguments)) return nullptr;
+  try {
+    const std::span<PyObject* const> given(PySequence_Fast_ITEMS(arguments), PyTuple_GET_SIZE(arguments));
+    if (std::ssize(given) != PyTuple_GET_SIZE(launcher_of(object).names))
+      throw py::type_error("an argument is missing");
+    runtime::Device* device = &py::handle(stream).cast<const Queue&>().device();
+    return runtime::with_enough_stack([&] { return launch(object, given, device).release().ptr(); });
+  } catch (...) {
+    set_python_error();
+    return nullptr;
+  }
+}
+
 }  // namespace
 
 void bind_launcher(py::module_& module) {
-  static PyMethodDef methods[] = {{"_install", install, METH_O, nullptr}, {}};
+  static PyMethodDef methods[] = {
+      {"_install", install, METH_O, nullptr}, {"_launch_on", launch_on, METH_VARARGS, nullptr}, {}};
   static PyMemberDef members[] = {
       {"__vectorcalloffset__", T_PYSSIZET, offsetof(Launcher, vectorcall), READONLY, nullptr}, {}};
   const auto slot = [](int id, auto* value) { return PyType_Slot{id, reinterpret_cast<void*>(value)}; };

@@ -5,6 +5,7 @@
 #include "quadrants/core/error.h"
 #include "quadrants/python/bindings.h"
 #include "quadrants/python/disk_cache.h"
+#include "quadrants/python/streams.h"
 #include "quadrants/python/values.h"
 #include "quadrants/runtime/errors.h"
 #include "quadrants/runtime/threads.h"
@@ -66,6 +67,7 @@ PYBIND11_MODULE(_core, module) {
   });
 
   bind_devices(module);
+  bind_streams(module);
   bind_kernels(module);
   bind_disk_cache(module);
   bind_builder(module);

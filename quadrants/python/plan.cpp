@@ -260,12 +260,13 @@ std::vector<Layout> Plan::layouts(PyObject* const* arguments, bool on_gpu) const
                      [&](const Kernel& kernel, auto arrays, PythonHost&) { return kernel.layouts_of(arrays, on_gpu); });
 }
 
-void Plan::launch(Binding& binding, std::span<uint64_t> results) const {
+void Plan::launch(Binding& binding, std::span<uint64_t> results, runtime::Device* stream) const {
   PythonHost host;
+  host.stream = stream;
   if (recent_.executable && binding.is_like_recent())
     return recent_.executable->launch(binding.slots, results, host, false);
   binding.complete_arrays();
-  if (!binding.foreign.empty()) return binding.foreign.launch(*kernel_, binding.slots, binding.arrays, results);
+  if (!binding.foreign.empty()) return binding.foreign.launch(*kernel_, binding.slots, binding.arrays, results, host);
   const bool are_on_device =
       kernel_->runtime().device().is_host || std::ranges::none_of(binding.arrays, &ArrayView::on_host);
   const runtime::Executable* executable = are_on_device ? kernel_->prepare(binding.slots, binding.arrays) : nullptr;
@@ -274,12 +275,12 @@ void Plan::launch(Binding& binding, std::span<uint64_t> results) const {
   executable->launch(binding.slots, results, host, false);
 }
 
-py::object Plan::call(PyObject* const* arguments, bool fresh) const {
+py::object Plan::call(PyObject* const* arguments, bool fresh, runtime::Device* stream) const {
   if (retired && !fresh) return {};
   const auto results = STACK_SPAN(uint64_t, kernel_->signature().results.size());
   return with_binding([&](Binding& binding) -> py::object {
     if (binding.first_failure(arguments, fresh) >= 0) return {};
-    launch(binding, results);
+    launch(binding, results, stream);
     return to_python(results);
   });
 }

@@ -54,8 +54,8 @@ class Plan {
   // The first step that fails, or -1. It takes no account of `retired`.
   int64_t mismatch(PyObject* const* arguments) const;
   // Launches and returns the kernel's result, or a null object if the plan does not apply. Straight after the trace,
-  // `fresh` skips the guards.
-  py::object call(PyObject* const* arguments, bool fresh) const;
+  // `fresh` skips the guards. `stream` may be null.
+  py::object call(PyObject* const* arguments, bool fresh, runtime::Device* stream) const;
 
   // For a plan that was just traced with these arguments. Returns the IR, the LLVM module, the assembly and the image.
   py::tuple compile(PyObject* const* arguments, const std::string& target) const;
@@ -94,7 +94,7 @@ class Plan {
   template <class Use>
   auto with_arrays(PyObject* const* arguments, Use use) const;
   bool is_storage_of_last(const Step& step, uint32_t position) const;
-  void launch(Binding& binding, std::span<uint64_t> results) const;
+  void launch(Binding& binding, std::span<uint64_t> results, runtime::Device* stream) const;
   py::object to_python(std::span<const uint64_t> words) const;
 
   std::shared_ptr<Launchable> kernel_;

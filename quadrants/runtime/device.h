@@ -10,7 +10,12 @@
 
 namespace qd::runtime {
 
+class Device;
 struct Gemm;
+
+inline const std::byte* address_of(LaunchFlag flag, const uint64_t* arguments, const std::byte* frame) {
+  return flag.slot == 0 ? frame + flag.offset : reinterpret_cast<const std::byte*>(arguments[flag.slot]);
+}
 
 // The caller of one launch.
 class Host {
@@ -24,6 +29,9 @@ class Host {
   virtual void before_waiting() {}
   // Until this is called with null, setting `stop` to 1 interrupts the launch.
   virtual void watch(std::atomic<uint32_t>* /*stop*/) {}
+
+  // Where the launch goes: one of the streams that the executable's device has made, or else that device itself.
+  Device* stream = nullptr;
 };
 
 // Loaded code. Any number of threads may launch it at once.
@@ -58,6 +66,18 @@ using Buffer = std::shared_ptr<std::byte>;
 enum class Contents : uint8_t { Zeros, Unspecified };
 enum class Direction : uint8_t { ToDevice, ToHost, Within };
 
+// How a stream stands to the device that made it.
+enum class Ordering : uint8_t {
+  // Each waits for the other's earlier work, so memory is never reused too soon. Waiting for the device, or copying
+  // to or from the host, throws the stream's failures too.
+  WithDevice,
+  // Its user calls hand_over, keeps memory alive, and collects its failures.
+  Free,
+};
+
+// The point that a stream's work had reached when this was last recorded.
+using Event = std::shared_ptr<void>;
+
 // Everything happens in the order of the calls. Any of them may throw the failure of an earlier launch, and then has
 // no effect. All are thread-safe.
 class Device {
@@ -79,6 +99,16 @@ class Device {
   virtual void follow(const Peer& /*peer*/, Host* /*host*/) {}
   // Makes a stream of the driver wait for all work so far.
   virtual void hand_over(void* /*stream*/) {}
+
+  // A second queue of work on this GPU, with failures and temporary memory of its own. It must not outlive the device.
+  // The CPU gives null, and so has no use for the calls after this.
+  virtual std::shared_ptr<Device> make_stream(Ordering /*ordering*/) { return nullptr; }
+  virtual void* driver_stream() const { return nullptr; }
+  virtual Event make_event() { return nullptr; }
+  virtual void record(const Event& /*event*/) {}
+  // The first makes later work wait, and the second the caller.
+  virtual void wait_for(const Event& /*event*/) {}
+  virtual void synchronize_with(const Event& /*event*/) {}
 
   virtual void synchronize() {}
   // After a fault. Every call then throws a DeviceError.

@@ -22,7 +22,7 @@ qd_test(runtime qd_runtime runtime_test.cpp)
 qd_test(codegen qd_codegen machine_test.cpp)
 target_link_libraries(codegen_test PRIVATE qd_llvm)
 qd_test(api qd_api cache_test.cpp kernel_test.cpp)
-qd_test(embed Quadrants::compiler builder_test.cpp embed_test.cpp)
+qd_test(embed Quadrants::compiler builder_test.cpp embed_test.cpp stages_test.cpp)
 add_dependencies(embed_test simulated_drivers)
 target_compile_definitions(embed_test PRIVATE QD_DRIVERS_DIR="${PROJECT_BINARY_DIR}/sim")
 

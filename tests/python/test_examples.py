@@ -125,6 +125,13 @@ def test_bad_options_are_refused(tmp_path: Path, options: str) -> None:
     assert not list(tmp_path.iterdir())
 
 
+def test_conjugate_gradients_find_the_known_answer(tmp_path: Path, qd_arch) -> None:
+    process = launch(tmp_path, "conjugate_gradient", f"--size 12 --arch {qd_arch.name.replace('x64', 'cpu')}")
+    assert process.returncode == 0, process.stderr
+    assert 10 < int(re.findall(r"rounds: (\d+)", process.stdout)[0]) < 12 * 12
+    assert reported(process.stdout, "largest error")[0] < 1e-8
+
+
 def test_fp8_network_is_nearly_as_accurate_as_f32(tmp_path: Path) -> None:
     process = launch(tmp_path, "fp8_network", "--points 1000")
     assert process.returncode == 0, process.stderr

@@ -37,7 +37,7 @@ class Simulator:
             raise OSError(f"{LIBRARIES[vendor]} is a real driver; run under `./dev sim`")
         library.qd_sim_set.restype = library.qd_sim_set_arch.restype = ctypes.c_bool
         library.qd_sim_calls.restype = library.qd_sim_launches.restype = ctypes.c_char_p
-        library.qd_sim_pending.restype = ctypes.c_uint64
+        library.qd_sim_pending.restype = library.qd_sim_handles.restype = ctypes.c_uint64
 
     def reset(self) -> None:
         """Restore every setting, and drop sticky errors, queued work, the logs and any failure yet to be injected.
@@ -56,6 +56,7 @@ class Simulator:
         device_count: int | None = None,
         watchdog_seconds: float | None = None,
         eager: bool | None = None,
+        conditional_nodes: bool | None = None,
     ) -> None:
         """Change the settings that are given.
 
@@ -66,6 +67,7 @@ class Simulator:
         device_count: 0 to 8, 2 by default.
         watchdog_seconds: the longest that one launch may run, 60 by default.
         eager: run work as it is submitted, instead of at the next synchronisation.
+        conditional_nodes: whether the device supports those of CUDA graphs, which need version 12030 too.
         """
         if arch is not None and not self._library.qd_sim_set_arch(arch.encode()):
             raise ValueError(f"the simulated {self.vendor} driver has no arch {arch!r}")
@@ -76,6 +78,7 @@ class Simulator:
             "device_count": device_count,
             "watchdog_seconds": watchdog_seconds,
             "eager": eager,
+            "conditional_nodes": conditional_nodes,
         }
         for name, value in numbers.items():
             if value is not None and not self._library.qd_sim_set(name.encode(), ctypes.c_double(value)):
@@ -98,7 +101,7 @@ class Simulator:
         self._library.qd_sim_clear_calls()
 
     def launches(self) -> list[Launch]:
-        """The latest 4,096 launches that the driver accepted."""
+        """The latest 4,096 launches that the driver accepted, apart from those in graphs."""
         rows = (line.rsplit(" ", 4) for line in self._library.qd_sim_launches().decode().splitlines())
         return [
             Launch(name, int(grid), int(block), int(shared), bytes.fromhex(parameters))
@@ -113,6 +116,10 @@ class Simulator:
         counts = (ctypes.c_uint64 * len(Live._fields))()
         self._library.qd_sim_live(counts)
         return Live(*counts)
+
+    def handles(self) -> int:
+        """The number of streams, events, graphs and executable graphs that have not been destroyed."""
+        return self._library.qd_sim_handles()
 
     def pending(self) -> int:
         """The number of launches, copies and memsets that wait for a synchronisation."""

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tools import vendor_files
+from tools import gpu_images, vendor_files
 
 HERE = Path(__file__).parent
 GPU = HERE.parents[1] / "quadrants/runtime/gpu"
@@ -19,6 +19,13 @@ CUDA_CONSTANTS = {
     "kOutOfMemory": "@ == CUDA_ERROR_OUT_OF_MEMORY",
     "kDeinitialised": "@ == CUDA_ERROR_DEINITIALIZED",
     "kNoDevice": "@ == CUDA_ERROR_NO_DEVICE",
+    "kNotSupported": "@ == CUDA_ERROR_NOT_SUPPORTED",
+    "kBlockingStream": "@ == CU_STREAM_DEFAULT",
+    "kCudaConditionalVersion": "@ <= CUDA_VERSION && @ > CUDA_VERSION / 2",
+    "kCudaConditionalNode": "@ == CU_GRAPH_NODE_TYPE_CONDITIONAL",
+    "kCudaIf": "@ == CU_GRAPH_COND_TYPE_IF",
+    "kCudaWhile": "@ == CU_GRAPH_COND_TYPE_WHILE",
+    "kCudaAssignDefault": "@ == CU_GRAPH_COND_ASSIGN_DEFAULT",
     "kLaunchBufferPointer": "@ == QD_ADDRESS(CU_LAUNCH_PARAM_BUFFER_POINTER)",
     "kLaunchBufferSize": "@ == QD_ADDRESS(CU_LAUNCH_PARAM_BUFFER_SIZE)",
     "kEventWithoutTiming": "@ == CU_EVENT_DISABLE_TIMING",
@@ -41,6 +48,8 @@ HIP_CONSTANTS = {
     "kOutOfMemory": "@ == hipErrorOutOfMemory",
     "kDeinitialised": "@ == hipErrorDeinitialized",
     "kNoDevice": "@ == hipErrorNoDevice",
+    "kNotSupported": "@ == hipErrorNotSupported",
+    "kBlockingStream": "@ == hipStreamDefault",
     "kLaunchBufferPointer": "@ == QD_ADDRESS(HIP_LAUNCH_PARAM_BUFFER_POINTER)",
     "kLaunchBufferSize": "@ == QD_ADDRESS(HIP_LAUNCH_PARAM_BUFFER_SIZE)",
     "kEventWithoutTiming": "@ == hipEventDisableTiming",
@@ -56,6 +65,19 @@ HIP_CONSTANTS = {
     "kHip6ArchOffset": "@ == offsetof(hipDeviceProp_tR0600, gcnArchName)",
     "kHipPropertiesRoom": "@ >= sizeof(hipDeviceProp_t) && @ >= sizeof(Hip5Properties)",
 }
+# For each of our structs, the vendor's and their members.
+CUDA_STRUCTS = {
+    "CudaKernelNode": (
+        "CUDA_KERNEL_NODE_PARAMS_v2",
+        "func gridDimX gridDimY gridDimZ blockDimX blockDimY blockDimZ sharedMemBytes kernelParams extra kern ctx",
+    ),
+    "CudaConditionalNode": (
+        "CUgraphNodeParams",
+        "type reserved0 conditional.handle conditional.type conditional.size conditional.phGraph_out conditional.ctx "
+        "reserved2",
+    ),
+}
+HIP_STRUCTS = {"HipKernelNode": ("hipKernelNodeParams", "blockDim extra func gridDim kernelParams sharedMemBytes")}
 
 HIP_PRELUDE = """
 #define __HIP_PLATFORM_AMD__
@@ -130,7 +152,7 @@ def failures(headers, types, conditions):
     if (folder := find()) is None:
         pytest.skip("these headers come from Debian")
     source = f'{prelude}\n#include "abi.h"\n#include "driver_constants.h"\nusing namespace qd::runtime;\n'
-    source += "using Status = int;\n"
+    source += '#include "driver_structs.h"\nusing Status = int;\n'
     # Headers send old names to new versions through macros, which dlsym knows nothing of.
     source += "".join(f"#undef {symbol}\n" for symbol in types.keys() - DECLARED_BY_MACRO)
     checks = {symbol: f"abi::kCallable<{type}, decltype({symbol})>" for symbol, type in types.items()}
@@ -148,6 +170,25 @@ def test_declarations_and_constants_match(headers):
     for name in LACKING[headers]:
         assert re.search("undeclared identifier|unknown type name", errors.pop(name, "")), f"{headers} has {name}"
     assert errors == {}
+
+
+@pytest.mark.parametrize("headers", HEADERS)
+def test_structs_match(headers):
+    conditions = {}
+    for ours, (theirs, members) in (CUDA_STRUCTS if headers == "cuda" else HIP_STRUCTS).items():
+        conditions[ours] = f"sizeof({ours}) == sizeof({theirs})"
+        for member in members.split():
+            conditions[f"{ours}.{member}"] = (
+                f"offsetof({ours}, {member}) == offsetof({theirs}, {member})"
+                f" && sizeof({ours}{{}}.{member}) == sizeof((({theirs}*)0)->{member})"
+            )
+    assert failures(headers, {}, conditions) == {}
+
+
+@pytest.mark.parametrize("target", ["sm_75", "sm_120"])
+def test_the_kernel_that_sets_conditions_assembles(target):
+    ptx = (GPU / "set_condition.def").read_text().removeprefix('R"ptx(').removesuffix(')ptx"\n')
+    assert gpu_images.find_faults([ptx.encode()], target) == [None]
 
 
 def test_every_constant_has_a_check():

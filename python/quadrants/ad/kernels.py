@@ -19,6 +19,8 @@ from quadrants.types.scalars import u64
 class DerivedKernel(Kernel):
     """It takes the same arguments as the kernel."""
 
+    _is_derived = True
+
     def __init__(self, primal: Kernel) -> None:
         super().__init__(primal._source.function)
         self._source = primal._source

@@ -12,7 +12,7 @@ from quadrants import _core
 from quadrants._core import Source, Test
 from quadrants.aot import terms
 from quadrants.aot.exporting import gradients_of, storage_of
-from quadrants.lang import state
+from quadrants.lang import checkpoints, state, streams
 from quadrants.lang.exception import QuadrantsRuntimeError, QuadrantsRuntimeTypeError, QuadrantsSyntaxError
 from quadrants.lang.suggestions import did_you_mean
 from quadrants.storage.allocation import Element, Grid
@@ -46,11 +46,14 @@ class LoadedKernel(_core.Launcher):
     def __repr__(self) -> str:
         return f"<loaded kernel {self._description} for {self.target}>"
 
-    def _call_by_name(self, /, *args: Any, **kwargs: Any) -> Any:
+    def _call_by_name(self, /, *args: Any, qd_stream: streams.Stream | None = None, **kwargs: Any) -> Any:
+        return streams.launch(self, self.name, self._in_order(args, kwargs), qd_stream)
+
+    def _in_order(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> tuple[Any, ...]:
         if len(args) > len(self._names) or kwargs.keys() != set(self._names[len(args) :]):
             given = ", ".join(["..."] * len(args) + [f"{name}=..." for name in kwargs])
             raise QuadrantsSyntaxError(f"{self._description} cannot be called as {self.name}({given})")
-        return self(*args, *(kwargs[name] for name in self._names[len(args) :]))
+        return *args, *(kwargs[name] for name in self._names[len(args) :])
 
     def _pass(self, trace: Trace, parameter: _core.ModuleParameter, arguments: tuple[Any, ...]) -> Step:
         """Add the steps that fetch and check one parameter, and return the one that passes it."""
@@ -86,7 +89,7 @@ class LoadedKernel(_core.Launcher):
                 else:
                     constant = Step("", Source.CONSTANT, holder=value, test=Test.SCALARS, number=place, type=u64.code)
                     trace.captures.add(constant)
-            made = Specialization(self._native, trace.captures, fields, terms.result_type(self._stored.result))
+            made = Specialization(self._native, trace.captures, fields, terms.kernel_result_type(self._stored.result))
             self._plans = [*self._plans[1 - MAX_PLANS :], made]
             self._install(self._plans)
             return made
@@ -95,6 +98,17 @@ class LoadedKernel(_core.Launcher):
         self._install([])
         self._native, self._plans, self._storages = None, [], []
         del self._stored, self._build
+
+
+class ResumableLoadedKernel(LoadedKernel):
+    """One with checkpoints. A module knows their labels only as numbers."""
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> checkpoints.GraphStatus:
+        return self._call_by_name(*args, **kwargs, from_checkpoint=checkpoints.NO_CHECKPOINT)
+
+    def resume(self, /, *args: Any, from_checkpoint: Any, **kwargs: Any) -> checkpoints.GraphStatus:
+        number = checkpoints.number_to_resume(self.name, from_checkpoint)
+        return self._call_by_name(*args, **kwargs, from_checkpoint=number)
 
 
 def _field_over(storage: _core.Storage, stored: _core.ModuleField) -> Field:
@@ -116,8 +130,10 @@ class Module(Mapping[str, LoadedKernel]):
             raise ValueError(f"fields must name {left_out} too, or the kernels would use gradients of their own")
         storages = [storage_of(name, field) for name, field in fields.items()]
         self.fields: Mapping[str, Any] = types.MappingProxyType(fields)
-        kernels = enumerate(loaded.contents.kernels)
-        self._kernels = {stored.name: LoadedKernel(loaded, number, storages) for number, stored in kernels}
+        self._kernels: dict[str, LoadedKernel] = {}
+        for number, stored in enumerate(loaded.contents.kernels):
+            kind = ResumableLoadedKernel if stored.result.name == terms.YIELDED else LoadedKernel
+            self._kernels[stored.name] = kind(loaded, number, storages)
 
     def __getitem__(self, name: str) -> LoadedKernel:
         if name not in self._kernels:

@@ -7,9 +7,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from quadrants import _core
+from quadrants.lang.checkpoints import StatusType
 from quadrants.types.matrices import MatrixType
-from quadrants.types.scalars import BY_CODE, resolve
+from quadrants.types.scalars import BY_CODE, i64, resolve
 from quadrants.types.structs import StructType
+
+# The name of the whole result of a kernel with checkpoints. No other has one.
+YIELDED = "checkpoint"
 
 
 # These two are numbered as in quadrants/core/artifact/module.h.
@@ -33,11 +37,17 @@ def stored_result(kind: Any, name: str = "") -> _core.ModuleResult:
     """`kind` is a type, a tuple of types, or None."""
     if kind is None or isinstance(kind, tuple):
         return _core.ModuleResult(Kind.TUPLE, name, None, (), [stored_result(part) for part in kind or ()])
+    if isinstance(kind, StatusType):
+        return stored_result(i64, YIELDED)
     if isinstance(kind, StructType):
         members = [stored_result(part, member) for member, part in kind.members.items()]
         return _core.ModuleResult(Kind.STRUCT, name, None, (), members)
     scalar, shape = (kind.element, kind.shape) if isinstance(kind, MatrixType) else (kind, ())
     return _core.ModuleResult(Kind.VALUE, name, resolve(scalar).code, shape, [])
+
+
+def kernel_result_type(stored: _core.ModuleResult) -> Any:
+    return StatusType({}) if stored.name == YIELDED else result_type(stored)
 
 
 def result_type(stored: _core.ModuleResult) -> Any:

@@ -6,6 +6,7 @@ import contextlib
 import functools
 import marshal
 import os
+import pickle
 import sys
 from collections.abc import Sequence
 from typing import Any
@@ -17,6 +18,7 @@ from quadrants._version import VERSION
 from quadrants.fastcache import calls, records
 from quadrants.fastcache.fingerprints import NotPortableError
 from quadrants.lang import log, state
+from quadrants.lang.checkpoints import StatusType
 from quadrants.lang.observations import TraceObservations
 from quadrants.storage import pending
 from quadrants.tracer import entry
@@ -48,7 +50,7 @@ def _key(source: Source, arguments: Sequence[Any], program: state.Program) -> by
         value if calls.is_literal(value) and _is_template(source.annotations.get(name)) else type(value).__qualname__
         for name, value in zip(source.names, arguments, strict=True)
     ]
-    place = source.file, source.function.__qualname__, source.code.co_firstlineno
+    place = source.file, source.function.__qualname__, source.code.co_firstlineno, source.is_graph, source.names
     return ascii(("records", _software(), options, program.runtime.target, gpu, place, kinds)).encode()
 
 
@@ -63,10 +65,14 @@ def _stored_type(kind: Any) -> Any:
         return kind.shape, _stored_type(kind.element)
     if isinstance(kind, tuple):
         return list(map(_stored_type, kind))
+    if isinstance(kind, StatusType):
+        return pickle.dumps(kind)  # This finds the labels' enum by its name.
     raise NotPortableError("it returns a struct")
 
 
 def _loaded_type(stored: Any) -> Any:
+    if isinstance(stored, bytes):
+        return pickle.loads(stored)
     if isinstance(stored, list):
         return tuple(map(_loaded_type, stored))
     return MatrixType(stored[0], _loaded_type(stored[1])) if isinstance(stored, tuple) else stored and BY_CODE[stored]
@@ -79,11 +85,12 @@ def _load(
     captures = None
     # Whatever goes wrong, the trace will meet it again, and can say where.
     with contextlib.suppress(Exception):
+        result_type = _loaded_type(result_type)
         captures = records.replay(source, arguments, recorded)
     if captures is None or (ir := program.cache.load(ir_key)) is None:
         return None
     kernel = _core.Kernel(program.runtime, ir, program.config.fast_math)
-    found = Specialization(kernel, captures, [None] * arrays, _loaded_type(result_type))
+    found = Specialization(kernel, captures, [None] * arrays, result_type)
     if found.plan.mismatch(arguments) >= 0:
         return None
     for warning in warnings:

@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from quadrants import _core
-from quadrants.lang import state
+from quadrants.lang import state, streams
 from quadrants.lang.arch import python
 from quadrants.lang.exception import QuadrantsSyntaxError
 from quadrants.lang.observations import CodeObservations, TraceObservations
@@ -34,11 +34,16 @@ MAX_SPECIALIZATIONS = 4096
 
 
 class Kernel(_core.Launcher, Sendable):
-    def __init__(self, function: Callable[..., Any], fastcache: bool = False) -> None:
+    _is_derived = False
+
+    def __init__(self, function: Callable[..., Any], fastcache: bool = False, graph: bool = False) -> None:
         self._source = Source(function)
+        self._source.is_graph = graph
         self._fastcache = fastcache
         self.src_ll_cache_observations = TraceObservations()
         check_signature(self._source)
+        if "qd_stream" in self._source.names:
+            raise QuadrantsSyntaxError(f"{self._source.heading()}'qd_stream' is reserved, and cannot name a parameter")
         super().__init__(tuple(map(sys.intern, self._source.names)), self._source.function.__defaults__ or ())
         self._specializations: list[Specialization] = []
         self._replaced: list[str] = []  # globals whose old values have died, taking a specialisation each
@@ -50,7 +55,7 @@ class Kernel(_core.Launcher, Sendable):
         return f"<kernel {self._source.name}>"
 
     def _recipe(self) -> tuple[Source, dict[str, Any]]:
-        return self._source, {"fastcache": self._fastcache}
+        return self._source, {"fastcache": self._fastcache, "graph": self._source.is_graph}
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:
         return self if instance is None else BoundKernel(self, instance)
@@ -85,8 +90,10 @@ class Kernel(_core.Launcher, Sendable):
             seconds = time.perf_counter() - start
         return Explanation._of(self._source.name, traced.plan.explain(arguments), seconds)
 
-    def _call_by_name(self, /, *args: Any, **kwargs: Any) -> Any:
-        return self(*self._source.bind(args, kwargs))
+    def _call_by_name(self, /, *args: Any, qd_stream: streams.Stream | None = None, **kwargs: Any) -> Any:
+        if qd_stream is not None and (self._is_derived or self._source.is_graph):
+            raise streams.refusal(self._source.name, "autodiff" if self._is_derived else "graph=True")
+        return streams.launch(self, self._source.name, tuple(self._source.bind(args, kwargs)), qd_stream)
 
     def _specialize(self, arguments: tuple[Any, ...]) -> Specialization | tuple[Any]:
         if state.thread.trace is not None:
@@ -153,7 +160,7 @@ class Kernel(_core.Launcher, Sendable):
 
 
 class BoundKernel(functools.partial[Any]):
-    """A kernel as an attribute of an instance. It passes for a bound method, and also binds `grad` and `explain`."""
+    """A kernel as an attribute of an instance. It passes for a bound method, and also binds its own methods."""
 
     __class__ = property(lambda self: types.MethodType)
     __doc__ = property(lambda self: self.func.__doc__)
@@ -161,6 +168,7 @@ class BoundKernel(functools.partial[Any]):
     __self__ = property(lambda self: self.args[0])
     grad = property(lambda self: BoundKernel(self.func.grad, *self.args))
     explain = property(lambda self: functools.partial(self.func.explain, *self.args))
+    resume = property(lambda self: functools.partial(self.func.resume, *self.args))
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.func, name)
@@ -205,8 +213,14 @@ def kernel(
 ) -> Any:
     """Make a function run on the device. Its outermost `for` loops are parallel.
 
-    With `fastcache`, a new process can skip tracing as well as compiling. Neither that nor `graph` changes results.
+    With `fastcache`, a new process can skip tracing as well as compiling. With `graph`, a GPU launches all the loops as
+    one graph, and the body may use `qd.graph`. Neither changes results. With `checkpoints` too, the body may use
+    `qd.checkpoint`, and a launch returns a `qd.GraphStatus`.
     """
+    kind = Kernel
     if checkpoints:
-        raise NotImplementedError("checkpoints are not implemented yet")
-    return functools.partial(Kernel, fastcache=fastcache) if function is None else Kernel(function, fastcache)
+        from quadrants.lang.resumable import ResumableKernel
+
+        kind = ResumableKernel
+    make = functools.partial(kind, fastcache=fastcache, graph=graph or gpu_graph)
+    return make if function is None else make(function)

@@ -4,15 +4,12 @@ import sys
 
 from quadrants.lang.suggestions import did_you_mean
 
-_LATER = "is not implemented yet"
 _SPARSE = "is not available: Quadrants has no sparse, quantised or mesh storage"
 _LINALG = "is not available: Quadrants has no sparse matrices or solvers; SciPy's work on the result of to_numpy()"
 _INTERNAL = "is one of upstream's internals, which has no counterpart here"
 
 _REASONS = {
     "qd": {
-        _LATER: """checkpoint create_event create_stream Event graph graph_do_while GraphStatus
-            Stream stream_parallel""",
         _SPARSE: "BitpackedFields Mesh mesh_patch_idx MeshInstance sparse",
         _LINALG: "linalg sparse_matrix_builder",
         _INTERNAL: "DeviceCapability experimental Format",

@@ -15,6 +15,7 @@ from quadrants.tracer.frame import Frame
 from quadrants.tracer.parameters import kernel_parameter
 from quadrants.tracer.results import result_converter, result_type
 from quadrants.tracer.source import Source
+from quadrants.tracer.stages import trace_body
 from quadrants.tracer.trace import Trace
 
 
@@ -60,7 +61,7 @@ def run_trace(trace: Trace, source: Source, arguments: Sequence[Any], kind: type
     trace.frames.append(frame)
     state.thread.trace = trace
     try:
-        frame.block(body) if trace.runs_now else _core.as_trace(source.name, lambda: frame.block(body))
+        trace_body(frame, body) if trace.runs_now else _core.as_trace(source.name, lambda: trace_body(frame, body))
     except errors.TraceError as error:
         if trace.config.print_full_traceback:
             raise error.cause from None

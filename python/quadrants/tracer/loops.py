@@ -14,6 +14,7 @@ from quadrants.lang.expr import Expr
 from quadrants.lang.loops import LoopConfig, grouped, ndrange
 from quadrants.storage.containers import Container
 from quadrants.storage.snode import SNode
+from quadrants.tracer import stages
 from quadrants.tracer.arrays import TracedArray
 from quadrants.tracer.expressions import array_of, calls, expand, is_static
 from quadrants.tracer.frame import Flow, Frame, Loop, handles
@@ -165,6 +166,9 @@ def _for(frame: Frame, node: ast.For) -> Flow | None:
 def _while(frame: Frame, node: ast.While) -> Flow | None:
     if node.orelse:
         raise QuadrantsSyntaxError("a loop cannot have an `else` inside a kernel")
+    if stages.is_do_while(frame, node.test):
+        stages.do_while(frame, node)
+        return None
     builder = frame.builder
     builder.begin_loop()
     with frame.scope():

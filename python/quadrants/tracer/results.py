@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from quadrants.lang import matrix, structs
+from quadrants.lang.checkpoints import StatusType
 from quadrants.lang.exception import QuadrantsSyntaxError
 from quadrants.tracer.frame import Frame
 from quadrants.tracer.inlining import result_annotations
@@ -27,7 +28,7 @@ def _rebuilt(kind: Any, scalars: Iterator[Any]) -> Any:
     if isinstance(kind, MatrixType):
         entries = list(itertools.islice(scalars, math.prod(kind.shape)))
         return matrix.from_numpy(np.array(entries, resolve(kind.element).numpy).reshape(kind.shape))
-    return next(scalars)
+    return kind.status_of(next(scalars)) if isinstance(kind, StatusType) else next(scalars)
 
 
 def _regroup(kind: Any, flat: list[Any]) -> Any:
@@ -42,6 +43,8 @@ def _type_of(result: Any) -> Any:
 
 def result_type(frame: Frame) -> Any:
     """Return the type of what the kernel returns, a tuple of types, or None."""
+    if frame.source.has_checkpoints:
+        return StatusType(frame.trace.checkpoint_labels)
     annotation = frame.source.annotations.get("return")
     if annotation is not None and not frame.returns:
         raise QuadrantsSyntaxError(f"{frame.source.heading()}this kernel has a return type, but returns nothing")

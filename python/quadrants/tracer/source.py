@@ -81,6 +81,10 @@ def _indent(line: str) -> int:
 
 
 class Source:
+    # A kernel's options.
+    is_graph = False
+    has_checkpoints = False
+
     def __init__(self, function: Callable[..., Any]) -> None:
         if not isinstance(function, types.FunctionType) or function.__name__ == "<lambda>":
             raise QuadrantsSyntaxError(f"only a function defined with `def` can be a kernel or func, not {function!r}")

@@ -52,6 +52,8 @@ class Trace:
         self._arrays: dict[object, tuple[Container | BufferView, TracedArray]] = {}
         self._field_parameters: dict[_core.Storage, int] = {}
         self._trees: set[snode.FieldsBuilder] = set()
+        self.checkpoint_labels: dict[int, Any] = {}  # by number
+        self.has_parallel_streams = False
         self.warnings: dict[str, None] = {}
         # These three are for `fastcache`.
         self.inlined: dict[int, source.Source] = {}  # by the id of the Python function

@@ -15,6 +15,7 @@
 #include "quadrants/core/analysis/cost.h"
 #include "quadrants/core/analysis/resources.h"
 #include "quadrants/core/ir/parameters.h"
+#include "quadrants/core/ir/stages.h"
 
 namespace qd::codegen {
 namespace {
@@ -72,6 +73,11 @@ std::vector<std::string> objects_of(std::unique_ptr<Machine> whole, const Machin
   return objects;
 }
 
+void set_entries(LaunchNode& node, std::span<const std::string> names, const LinkedImage& linked) {
+  if (node.kind == LaunchNode::Kind::Task) node.entry = linked.symbols.at(names[node.entry]);
+  for (LaunchNode& child : node.children) set_entries(child, names, linked);
+}
+
 }  // namespace
 
 Artifact compile_for_cpu(const ir::Function& function, const CpuOptions& options) {
@@ -87,7 +93,8 @@ Artifact compile_for_cpu(const ir::Function& function, const CpuOptions& options
   KernelState kernel(function, options.common.fast_math);
   kernel.remarks = options.common.remarks;
   std::vector<std::string> entries;
-  for (const ir::Value task : function.body.nodes) {
+  ir::StagedTasks staged(function);
+  for (const auto& [task, branch] : staged.tasks) {
     entries.push_back("task" + std::to_string(entries.size()));
     emit_cpu_task(machine->module, kernel, task, entries.back(), options);
     if (function.parallel_loop_of(task) == ir::kNoValue)
@@ -104,9 +111,8 @@ Artifact compile_for_cpu(const ir::Function& function, const CpuOptions& options
   LinkedImage linked = link_image(objects_of(std::move(machine), spec, options.common));
   options.common.end_stage("machine_code");
   artifact.image = std::move(linked.image);
-  for (const std::string& entry : entries) {
-    artifact.launch.children.push_back({.kind = LaunchNode::Kind::Task, .entry = linked.symbols.at(entry)});
-  }
+  artifact.launch = std::move(staged.tree);
+  set_entries(artifact.launch, entries, linked);
   return artifact;
 }
 

@@ -8,6 +8,7 @@
 #include "quadrants/codegen/gpu/optimiser.h"
 #include "quadrants/codegen/gpu/tasks.h"
 #include "quadrants/core/ir/parameters.h"
+#include "quadrants/core/ir/stages.h"
 
 namespace qd::codegen {
 namespace {
@@ -34,11 +35,12 @@ Artifact compile_for_gpu(const ir::Function& function, const GpuOptions& options
                 .options = options,
                 .has_barriers = ir::controls_with_barriers(function),
                 .frame_bytes = function.frame_bytes};
-  for (const ir::Value task : function.body.nodes) {
-    const size_t number = artifact.gpu_tasks.size();
-    artifact.launch.children.push_back({.kind = LaunchNode::Kind::Task, .entry = number});
-    artifact.gpu_tasks.push_back(emit_gpu_task(gpu, task, symbol_of(artifact.name, number)));
+  ir::StagedTasks staged(function);
+  for (const auto& [task, branch] : staged.tasks) {
+    gpu.branch = branch;
+    artifact.gpu_tasks.push_back(emit_gpu_task(gpu, task, symbol_of(artifact.name, artifact.gpu_tasks.size())));
   }
+  artifact.launch = std::move(staged.tree);
   artifact.frame_bytes = gpu.frame_bytes;
   options.common.end_stage("emit_llvm");
 

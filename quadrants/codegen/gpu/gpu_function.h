@@ -18,6 +18,7 @@ struct GpuModule {
   const GpuOptions& options;
   std::vector<bool> has_barriers;  // by control node
   uint32_t frame_bytes;
+  uint32_t branch = 0;  // of the current task, if others may run beside it
 };
 
 // A kernel function while it is emitted. Its parameters and its shared memory are whatever the code has asked for.

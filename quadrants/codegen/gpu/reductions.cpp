@@ -128,11 +128,13 @@ LlvmValues Reductions::across_block(LlvmValues values, Stage stage, Value* threa
 void Reductions::finish(Value* threads) {
   GpuModule& gpu = function_.gpu;
   const uint32_t row_bytes = targets_.size() * 8;
-  const uint32_t rows_offset = gpu.kernel.function.frame_bytes;
+  const uint32_t rows_offset = gpu.branch == 0 ? gpu.kernel.function.frame_bytes : gpu.frame_bytes;
   gpu.frame_bytes = std::max(gpu.frame_bytes, rows_offset + row_bytes * abi::kMaxReducingBlocks);
   Value* rows = scalar_.advance(function_.pointer(abi::GpuSlot::Frame), rows_offset);
   Value* blocks = function_.number(abi::GpuSlot::Blocks, ir_.getInt32Ty());
-  Value* blocks_done = function_.control(offsetof(abi::GpuControl, blocks_done));
+  Value* blocks_done = function_.control(gpu.branch == 0 ? offsetof(abi::GpuControl, blocks_done)
+                                                         : offsetof(abi::GpuControl, blocks_done_in_branch) +
+                                                               size_t{4} * (gpu.branch - 1));
   Value* is_first = ir_.CreateIsNull(function_.thread);
   Value* rank = function_.allocate_shared(4);
   groups_ = function_.allocate_shared(row_bytes * llvm::divideCeil(function_.block_size, kGroup));

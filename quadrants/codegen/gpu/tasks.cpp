@@ -238,7 +238,8 @@ GpuTask emit_gpu_task(GpuModule& gpu, ir::Value task, const std::string& name) {
   const ir::Region& region = f.region(task);
   const ir::Value loop = f.parallel_loop_of(task);
   local_bytes(f, region, kMaxLocalBytes);
-  const ThreadNeeds needs(gpu.kernel, region);
+  ThreadNeeds needs(gpu.kernel, region);
+  needs.can_fail |= gpu.branch != 0;  // Another branch may raise the stop flag at any moment.
   const bool is_serial = loop == ir::kNoValue || (!gpu.has_barriers[loop] && must_run_in_order(gpu.kernel, loop));
 
   GpuThread thread(gpu, is_serial ? 1 : block_size_of(gpu, loop), needs);

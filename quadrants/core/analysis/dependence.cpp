@@ -226,7 +226,8 @@ MemoryUsage memory_usage(const Function& function, Value loop, std::span<const u
 
 bool synchronises(const Function& function, Value value, std::span<const uint32_t> uses) {
   const Op op = function[value].op;
-  return orders_memory(op) || op == Op::VolatileLoad || op == Op::CompareSwap || (op == Op::Atomic && uses[value] != 0);
+  return orders_memory(op) || op == Op::Stage || op == Op::VolatileLoad || op == Op::CompareSwap ||
+         (op == Op::Atomic && uses[value] != 0);
 }
 
 bool iterations_may_wait(const Function& function, Value parallel, std::span<const uint32_t> uses) {

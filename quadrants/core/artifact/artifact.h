@@ -34,13 +34,27 @@ struct GpuTask {
   uint32_t max_waves = 1;  // as a multiple of the blocks that the device runs at once
 };
 
+// An i32 on the device, which holds unless it is 0.
+struct LaunchFlag {
+  uint32_t slot = 0;    // of the array of rank 0 that it is, or 0 if it is in the frame
+  uint32_t offset = 0;  // in the frame
+};
+
 // What a launch runs, and in which order.
 struct LaunchNode {
-  enum class Kind : uint8_t { Task, Sequence };
+  enum class Kind : uint8_t {
+    Task,
+    Sequence,
+    Graph,   // a sequence at the root, which a GPU replays as a graph
+    Repeat,  // a sequence that runs again if its flag holds afterwards
+    When,    // a sequence that runs only if its flag holds
+    Fork,    // its children may overlap, and hold only tasks
+  };
 
   Kind kind = Kind::Sequence;
   uint64_t entry = 0;  // a task's offset in a CPU image, or its place among the GPU tasks
   std::vector<LaunchNode> children;
+  LaunchFlag flag;
 };
 
 // A compiled kernel as plain data: all that the runtime needs, and the only thing that passes from the compiler to it.

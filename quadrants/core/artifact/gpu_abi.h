@@ -22,6 +22,8 @@ inline constexpr size_t kMaxFailureWords = 4096;
 inline constexpr uint64_t kPrintedWords = uint64_t{4} << 20;
 // A task that reduces has room in the frame for the partial results of this many blocks.
 inline constexpr uint32_t kMaxReducingBlocks = 2048;
+// How many tasks of one launch may run at once.
+inline constexpr uint32_t kMaxBranches = 16;
 
 // In pinned host memory, which outlives a lost context. Only the first thread to fail writes it, and `ready` last.
 struct FailureRecord {
@@ -37,6 +39,7 @@ struct GpuControl {
   uint32_t claimed;      // by the thread that writes the record
   uint32_t blocks_done;  // of the task that is reducing; its last block clears it
   FailureRecord* record;
+  uint32_t blocks_done_in_branch[kMaxBranches];
 };
 
 }  // namespace qd::abi

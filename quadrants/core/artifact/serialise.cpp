@@ -42,9 +42,19 @@ void validate(const GpuTask& task, uint32_t slots) {
   }
 }
 
-void validate(const LaunchNode& node, size_t entries) {
+bool can_read(LaunchFlag flag, const Artifact& artifact) {
+  if (flag.slot == 0) return flag.offset % 4 == 0 && uint64_t{flag.offset} + 4 <= artifact.frame_bytes;
+  return std::ranges::any_of(artifact.signature.arrays, [&](const Signature::Array& array) {
+    return array.slot == flag.slot && array.type == Type::I32 && array.rank == 0 && array.accessed;
+  });
+}
+
+void validate(const LaunchNode& node, size_t entries, const Artifact& artifact) {
+  if (node.kind == LaunchNode::Kind::Repeat || node.kind == LaunchNode::Kind::When) {
+    require_well_formed(can_read(node.flag, artifact), "a flag is outside the frame and the arguments");
+  }
   require_well_formed(node.kind != LaunchNode::Kind::Task || node.entry < entries, "a task is outside the code");
-  for (const LaunchNode& child : node.children) validate(child, entries);
+  for (const LaunchNode& child : node.children) validate(child, entries, artifact);
 }
 
 void validate_code(const Artifact& artifact) {
@@ -55,7 +65,8 @@ void validate_code(const Artifact& artifact) {
     require_well_formed(size >= 8 && import.offset <= size - 8, "an import is outside the code");
   }
   for (const GpuTask& task : artifact.gpu_tasks) validate(task, artifact.signature.slots);
-  validate(artifact.launch, for_cpu ? size : artifact.gpu_tasks.size());
+  require_well_formed(artifact.launch.kind != LaunchNode::Kind::Task, "the launch tree is a bare task");
+  validate(artifact.launch, for_cpu ? size : artifact.gpu_tasks.size(), artifact);
 }
 
 void validate_sites(const Artifact& artifact) {

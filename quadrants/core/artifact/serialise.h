@@ -10,7 +10,7 @@
 namespace qd {
 
 constexpr SiteKind last_of(SiteKind /*any*/) { return SiteKind::Division; }
-constexpr LaunchNode::Kind last_of(LaunchNode::Kind /*any*/) { return LaunchNode::Kind::Sequence; }
+constexpr LaunchNode::Kind last_of(LaunchNode::Kind /*any*/) { return LaunchNode::Kind::Fork; }
 
 void members(auto& archive, Signature::Scalar& scalar) {
   auto& [slot, type] = scalar;
@@ -72,9 +72,14 @@ void members(auto& archive, GpuTask& task) {
   archive(name, slots, block_size, shared_bytes, iterations, max_blocks, max_waves);
 }
 
+void members(auto& archive, LaunchFlag& flag) {
+  auto& [slot, offset] = flag;
+  archive(slot, offset);
+}
+
 void members(auto& archive, LaunchNode& node) {
-  auto& [kind, entry, children] = node;
-  archive(kind, entry, children);
+  auto& [kind, entry, children, flag] = node;
+  archive(kind, entry, children, flag);
 }
 
 void members(auto& archive, Artifact::Result& result) {

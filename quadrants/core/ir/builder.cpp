@@ -57,6 +57,8 @@ Value& Builder::numbered(const Node& node, std::span<const Value> operands) {
 
 bool Builder::reusable(Value earlier, const Node& node, std::span<const Value> operands) const {
   const Node& other = function_[earlier];
+  // What came before a Stage may have been skipped, or may still be running.
+  if (earlier < latest_stage_ && info(node.op).effect != Effect::Leaf) return false;
   return earlier != kNoValue && is_visible(earlier) && other.op == node.op && other.type == node.type &&
          identifying_imm(other) == identifying_imm(node) && std::ranges::equal(function_.operands(earlier), operands);
 }
@@ -81,7 +83,9 @@ Value Builder::emit(Op op, Type type, std::span<const Value> operands, uint64_t 
   } else if (op == Op::Check || op == Op::CheckIndex) {
     if (always_passes(function_, op, operands)) return kNoValue;
   } else {
-    return append_to(open_.back(), node, operands);
+    const Value made = append_to(open_.back(), node, operands);
+    if (op == Op::Stage) latest_stage_ = made;
+    return made;
   }
   Value& value = numbered(node, operands);
   if (!reusable(value, node, operands)) value = append_to(open_.back(), node, operands);

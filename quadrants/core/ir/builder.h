@@ -81,6 +81,7 @@ class Builder {
   std::vector<OpenRegion> open_;
   std::vector<bool> is_open_;
   std::vector<uint32_t> region_of_;
+  Value latest_stage_ = kNoValue;
   std::unordered_map<uint64_t, Value> numbering_;  // by hash: a collision only loses a reuse
 };
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "quadrants/core/error.h"
+#include "quadrants/core/ir/stages.h"
 
 namespace qd::ir {
 namespace {
@@ -166,6 +167,7 @@ void verify(const Function& function) {
     }
   }
   Verifier(function).region(function.body, kNoValue);
+  if (!are_marks_well_formed(function)) throw InternalError("the stages are malformed");
 }
 
 }  // namespace qd::ir

@@ -5,11 +5,19 @@
 
 namespace qd::ir {
 
+// Replaces checkpoints by stages that flags in the frame skip. Refuses to read a variable that a resumed launch lacks.
+void lower_checkpoints(Function& function);
+
+// Gives the flags of stages their places, moves to the frame the variables that a stage may write any number of times,
+// and removes each fork whose sections depend on each other. The second is for the CPU, and removes them all.
+void lower_stages(Function& function);
+void lower_stages_in_order(Function& function);
+
 // Replaces each Routine by its body, and its Calls by a loop over a stack in a local array.
 void lower_recursion(Function& function);
 
-// Replaces Random by a hash of the launch's key, the task, the iteration and the number of draws so far. None of those
-// depends on threads, lanes or the target.
+// Replaces Random by a hash of the launch's key, the task, its round, the iteration and the number of draws so far.
+// None of those depends on threads, lanes or the target.
 void lower_random(Function& function);
 
 // Gives meaning to top-level locals that a parallel loop writes. `x = max(x, v)` becomes an atomic update; a loop that
@@ -40,7 +48,7 @@ void prove_checks(Function& function);
 void fuse_loops(Function& function);
 
 // Leaves only Task nodes at the top level. A parallel task ends with its loop, and has no effect before it. Values that
-// cross tasks are recomputed from the arguments or passed through the frame.
+// cross tasks are recomputed from the arguments or passed through the frame. Each Stage has a task to itself.
 void split_tasks(Function& function);
 
 // Moves pure nodes out of each Parallel and For in which they do not vary, so that Function::is_invariant sees them.

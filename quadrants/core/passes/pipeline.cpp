@@ -18,9 +18,12 @@ struct Pass {
   Pass { #function, function }
 // clang-format off
 constexpr std::array kPasses{
+    PASS(lower_checkpoints),
     PASS(lower_recursion),
     PASS(lower_random),
     PASS(resolve_shared_locals),
+    Pass{"lower_stages_in_order", lower_stages_in_order, &PipelineOptions::for_lanes},
+    PASS(lower_stages),
     Pass{"nest_short_axes", nest_short_axes, &PipelineOptions::for_lanes},
     PASS(unroll_short_loops),
     PASS(promote_locals),

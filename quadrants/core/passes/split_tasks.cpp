@@ -28,9 +28,8 @@ class TaskSplitter : public Rewriter {
           return info(old[operand].op).effect == Effect::Leaf || recomputed_[operand];
         });
     if (recomputed_[value]) return;
-    if (tasks_.empty() || old[value].op == Op::Parallel || old[tasks_.back().code.nodes.back()].op == Op::Parallel) {
-      tasks_.emplace_back();
-    }
+    const auto stands_alone = [&](Value node) { return old[node].op == Op::Parallel || old[node].op == Op::Stage; };
+    if (tasks_.empty() || stands_alone(value) || stands_alone(tasks_.back().code.nodes.back())) tasks_.emplace_back();
     tasks_.back().code.nodes.push_back(value);
     home_[value] = tasks_.size();
     if (!old.is_control(value)) return;

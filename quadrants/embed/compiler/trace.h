@@ -5,6 +5,7 @@
 
 #include "quadrants/core/frontend/control_flow.h"
 #include "quadrants/core/frontend/memory.h"
+#include "quadrants/core/frontend/stages.h"
 #include "quadrants/embed/state.h"
 #include "quadrants/lang.h"
 
@@ -61,6 +62,7 @@ class Trace {
 
   fe::Context c;
   fe::ControlFlow flow{c};
+  fe::Stages stages{c};
   qd::aot::Kernel interface;
   std::vector<qd::aot::Input> inputs;
   uint32_t array_parameters = 0;

@@ -1,31 +1,27 @@
 #include "quadrants/stream.h"
 
 #include <condition_variable>
+#include <deque>
 #include <thread>
 #include <utility>
 
 #include "quadrants/embed/state.h"
 #include "quadrants/errors.h"
-#include "quadrants/runtime/gpu/gpu_device.h"
 #include "quadrants/runtime/threads.h"
 
 namespace quadrants {
 namespace detail {
 
-// On a GPU it has a runtime of its own, since each launch needs a frame and a failure record that no other is using.
-class StreamState {
+class StreamState : qd::runtime::Host {
  public:
-  explicit StreamState(std::shared_ptr<DeviceState> device) : device_(std::move(device)) {
-    if (qd::Runtime::Options options = device_->runtime_options; options.gpu) {
-      options.gpu_stream = handle_ = qd::runtime::make_driver_stream(*options.gpu);
-      options.random_seed = device_->runtime->device().next_random_key() + 1;
-      own_runtime_ = std::make_shared<qd::Runtime>(std::move(options));
-    }
+  explicit StreamState(std::shared_ptr<DeviceState> device)
+      : device_(std::move(device)), on_gpu_(device_->runtime->device().make_stream(qd::runtime::Ordering::Free)) {
+    stream = on_gpu_.get();
     worker_ = std::thread([this] { serve(); });
   }
   StreamState(const StreamState&) = delete;
 
-  ~StreamState() {
+  ~StreamState() override {
     change([&] { is_closing_ = true; });
     worker_.join();
     try {
@@ -49,12 +45,18 @@ class StreamState {
     for (const Argument& argument : arguments) {
       if (const AnyBuffer* buffer = Access::buffer(argument)) job.buffers.push_back(*buffer);
     }
-    if (handle_) device_->runtime->device().hand_over(handle_.get());
-    change([&] {
-      waiting_.push_back(std::move(job));
-      ++submitted_;
-    });
+    if (on_gpu_) device_->runtime->device().hand_over(on_gpu_->driver_stream());
+    add(std::move(job));
   }
+
+  std::shared_future<void> record() {
+    Job job{.reached = std::make_unique<std::promise<void>>()};
+    std::shared_future<void> event = job.reached->get_future();
+    add(std::move(job));
+    return event;
+  }
+
+  void wait_for(std::shared_future<void> event) { add({.awaited = std::move(event)}); }
 
   void synchronize() {
     std::unique_lock lock(mutex_);
@@ -63,12 +65,25 @@ class StreamState {
   }
 
  private:
+  // A launch, or one of the last two.
   struct Job {
     std::shared_ptr<const KernelState> kernel;
     std::vector<uint64_t> slots;
     std::vector<qd::ArrayView> arrays;
     std::vector<AnyBuffer> buffers;
+    std::shared_future<void> awaited;
+    std::unique_ptr<std::promise<void>> reached;
   };
+
+  void print(std::string_view text) override { device_->host.print(text); }
+  void warn(std::string_view message, const qd::Location& where) override { device_->host.warn(message, where); }
+
+  void add(Job job) {
+    change([&] {
+      waiting_.push_back(std::move(job));
+      ++submitted_;
+    });
+  }
 
   void change(const std::function<void()>& apply) {
     const std::scoped_lock lock(mutex_);
@@ -76,27 +91,22 @@ class StreamState {
     changed_.notify_all();
   }
 
-  qd::Launchable& launchable_for(const std::shared_ptr<const KernelState>& kernel) {
-    if (!own_runtime_) return *kernel->launchable;
-    if (const auto known = own_kernels_.find(kernel); known != own_kernels_.end()) return *known->second;
-    std::erase_if(own_kernels_, [](const auto& entry) { return entry.first.expired(); });
-    return *own_kernels_.emplace(kernel, kernel->instantiate(own_runtime_)).first->second;
-  }
-
   // Returns once nothing uses the jobs' buffers, which the device would otherwise hand out again.
   std::exception_ptr run(std::vector<Job>& jobs) {
     std::exception_ptr failure;
     try {
       for (Job& job : jobs) {
-        qd::Launchable& launchable = launchable_for(job.kernel);
+        if (job.awaited.valid()) job.awaited.get();
+        if (!job.kernel) continue;
+        qd::Launchable& launchable = *job.kernel->launchable;
         std::vector<uint64_t> results(launchable.signature().results.size());
-        launchable.launch(job.slots, job.arrays, results, device_->host);
+        launchable.launch(job.slots, job.arrays, results, *this);
       }
     } catch (...) {
       failure = std::current_exception();
     }
     try {
-      if (own_runtime_) own_runtime_->device().synchronize();
+      if (on_gpu_) on_gpu_->synchronize();
     } catch (...) {
       if (!failure) failure = std::current_exception();
     }
@@ -108,27 +118,29 @@ class StreamState {
     while (true) {
       changed_.wait(lock, [&] { return is_closing_ || !waiting_.empty(); });
       if (waiting_.empty()) return;
-      std::vector<Job> jobs = std::exchange(waiting_, {});
-      const uint64_t last = submitted_;
-      const bool drops = failure_ != nullptr;
+      // An event ends a batch, since what follows it may wait for a stream that waits for it.
+      std::vector<Job> jobs;
+      for (; !waiting_.empty() && (jobs.empty() || !jobs.back().reached); waiting_.pop_front())
+        jobs.push_back(std::move(waiting_.front()));
+      std::exception_ptr failure = failure_;
+      const bool drops = failure != nullptr;
       lock.unlock();
-      std::exception_ptr failure = drops ? nullptr : qd::runtime::with_enough_stack([&] { return run(jobs); });
+      if (!drops) failure = qd::runtime::with_enough_stack([&] { return run(jobs); });
+      if (const auto& reached = jobs.back().reached) failure ? reached->set_exception(failure) : reached->set_value();
+      const size_t count = jobs.size();
       jobs.clear();
       lock.lock();
-      if (failure) failure_ = std::move(failure);
-      finished_ = last;
+      if (failure && !drops) failure_ = std::move(failure);
+      finished_ += count;
       changed_.notify_all();
     }
   }
 
   std::shared_ptr<DeviceState> device_;
-  std::shared_ptr<void> handle_;
-  std::shared_ptr<qd::Runtime> own_runtime_;
-  // Only the worker uses this.
-  std::map<std::weak_ptr<const KernelState>, std::shared_ptr<qd::Launchable>, std::owner_less<>> own_kernels_;
+  std::shared_ptr<qd::runtime::Device> on_gpu_;
   std::mutex mutex_;
   std::condition_variable changed_;
-  std::vector<Job> waiting_;
+  std::deque<Job> waiting_;
   uint64_t submitted_ = 0;
   uint64_t finished_ = 0;
   std::exception_ptr failure_;
@@ -146,6 +158,14 @@ Stream::~Stream() = default;
 
 void Stream::enqueue(const Kernel& kernel, std::span<const Argument> arguments) const {
   detail::in_public([&] { state_->enqueue(detail::Access::state(kernel), arguments); });
+}
+
+Event Stream::record() const { return Event(state_->record()); }
+
+void Stream::wait_for(const Event& event) const { state_->wait_for(event.reached_); }
+
+void Event::synchronize() const {
+  detail::in_public([&] { reached_.get(); });
 }
 
 void Stream::synchronize() const {

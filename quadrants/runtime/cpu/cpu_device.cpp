@@ -20,6 +20,8 @@ namespace qd::runtime {
 namespace {
 
 constexpr size_t kMaxStackFrame = 4096;
+// Letting the host interrupt costs as much as this many tiny rounds.
+constexpr uint64_t kUnwatchedRounds = 64;
 
 class CpuDevice : public Device {
  public:
@@ -62,10 +64,21 @@ class CpuExecutable : public Executable {
 
  private:
   void run(const LaunchNode& node, CpuLaunch& launch) const {
-    if (node.kind == LaunchNode::Kind::Task) image_.task(node.entry)(&launch);
-    for (const LaunchNode& child : node.children) {
-      if (!launch.stopped()) run(child, launch);
+    if (node.kind == LaunchNode::Kind::When && !holds(node.flag, launch)) return;
+    for (uint64_t round = 1;; ++round) {
+      for (const LaunchNode& child : node.children) {
+        if (launch.stopped()) return;
+        child.kind == LaunchNode::Kind::Task ? image_.task(child.entry)(&launch) : run(child, launch);
+      }
+      if (node.kind != LaunchNode::Kind::Repeat || launch.stopped() || !holds(node.flag, launch)) return;
+      if (round == kUnwatchedRounds) launch.expect_long_run();
     }
+  }
+
+  static bool holds(LaunchFlag flag, const CpuLaunch& launch) {
+    int32_t value = 0;
+    std::memcpy(&value, address_of(flag, launch.arguments, launch.frame), sizeof(value));
+    return value != 0;
   }
 
   CpuDevice& device_;

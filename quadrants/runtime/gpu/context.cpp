@@ -60,6 +60,12 @@ std::shared_ptr<void> Context::own(void* handle, Release release) {
           }};
 }
 
+std::shared_ptr<void> Context::make_event() {
+  void* event = nullptr;
+  driver.call(&Driver::create_event, &event, kEventWithoutTiming);
+  return own(event, &Driver::destroy_event);
+}
+
 void Context::clean_up(const std::function<void()>& calls) noexcept {
   // A forked child cannot use the driver, and all that it inherited is still its parent's.
   for (int attempt = 0; attempt < 2 && !driver.is_inherited(); ++attempt) {
@@ -71,6 +77,17 @@ void Context::clean_up(const std::function<void()>& calls) noexcept {
       if (!has_deferred_.exchange(true)) deferred_ = error.what();
     }
   }
+}
+
+void Context::lose(std::string_view cause) {
+  const std::scoped_lock lock(mutex_);
+  loss_ = fmt::format("the device is lost {}; only a new process can use it again", cause);
+  is_lost = true;
+}
+
+DeviceError Context::loss() {
+  const std::scoped_lock lock(mutex_);
+  return DeviceError{loss_};
 }
 
 void Context::throw_deferred() {

@@ -45,12 +45,13 @@ const char* installation_advice(GpuVendor vendor) {
 
 Driver::Driver(GpuVendor vendor) : vendor(vendor) {
   void* library = open_library(vendor);
-  const auto bind = [&]<class Signature>(DriverFunction<Signature>& function, const char* name) {
+  const auto bind = [&]<class Signature>(DriverFunction<Signature>& function, const char* name, bool is_needed = true) {
     if (*name == '\0') return;
     function = {reinterpret_cast<Signature*>(dlsym(library, name)), name};
-    if (!function.address) unusable(vendor, fmt::format("the driver is too old to have {}", name));
+    if (!function.address && is_needed) unusable(vendor, fmt::format("the driver is too old to have {}", name));
   };
-#define QD_DRIVER(member, cuda, hip, ...) bind(member, is_cuda() ? "" #cuda : "" #hip);
+#define QD_DRIVER(member, cuda, hip, ...) \
+  bind(member, is_cuda() ? "" #cuda : "" #hip, !std::string_view(#member).starts_with("recent"));
 #include "quadrants/runtime/gpu/driver.def"
 #undef QD_DRIVER
   if (const char* newer = "hipGetDevicePropertiesR0600"; dlsym(library, newer)) {

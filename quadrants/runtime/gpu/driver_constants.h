@@ -11,9 +11,11 @@ inline constexpr int kSuccess = 0;
 inline constexpr int kOutOfMemory = 2;
 inline constexpr int kDeinitialised = 4;  // the process is ending
 inline constexpr int kNoDevice = 100;
+inline constexpr int kNotSupported = 801;
 inline constexpr uintptr_t kLaunchBufferPointer = 1;
 inline constexpr uintptr_t kLaunchBufferSize = 2;
 inline constexpr unsigned kEventWithoutTiming = 2;
+inline constexpr unsigned kBlockingStream = 0;  // it and the null stream wait for each other
 inline constexpr unsigned kNonBlockingStream = 1;
 inline constexpr uintptr_t kLegacyStream = 1;  // another name for the null stream
 
@@ -36,6 +38,11 @@ inline constexpr int kCudaClockKilohertz = 13;
 inline constexpr int kCudaCapabilityMajor = 75;
 inline constexpr int kCudaCapabilityMinor = 76;
 inline constexpr int kCudaDynamicSharedBytes = 8;  // a function's attribute
+inline constexpr int kCudaConditionalVersion = 12040;
+inline constexpr int kCudaConditionalNode = 13;
+inline constexpr int kCudaIf = 0;
+inline constexpr int kCudaWhile = 1;
+inline constexpr unsigned kCudaAssignDefault = 1;
 
 inline constexpr VendorConstants kHip{.oldest_version = 50700000,
                                       .multiprocessors = 63,

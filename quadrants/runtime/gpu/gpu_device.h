@@ -9,11 +9,8 @@ struct GpuDeviceOptions {
   uint64_t random_seed = 0;
   bool traps = false;  // its kernels are compiled to
   bool waits_for_each_launch = false;
-  std::shared_ptr<void> stream;  // of the driver, for all its work; or else the default one
 };
 
-// It is not ordered with the default stream.
-std::shared_ptr<void> make_driver_stream(GpuInfo device);
 // Whether a device whose own target is `own` runs code for `target`.
 bool gpu_runs(const GpuTarget& own, const GpuTarget& target);
 

@@ -88,6 +88,8 @@ GpuInfo find_gpu(GpuVendor vendor, int index) {
     device.capability =
         attribute(driver, device, kCudaCapabilityMajor) * 10 + attribute(driver, device, kCudaCapabilityMinor);
     device.clock_kilohertz = attribute(driver, device, kCudaClockKilohertz);
+    device.has_conditional_nodes = version >= kCudaConditionalVersion && driver.recent_cuda_create_condition.address &&
+                                   driver.recent_cuda_add_node.address;
   }
   device.target = driver.is_cuda() ? cuda_target(device, version) : hip_target(driver, device);
   device.multiprocessors = attribute(driver, device, driver.constants().multiprocessors);

@@ -18,6 +18,7 @@ struct GpuInfo {
   // On CUDA.
   int capability = 0;  // times ten
   int clock_kilohertz = 0;
+  bool has_conditional_nodes = false;  // in its graphs, as far as the version tells
 };
 
 // Makes no context. Throws a RuntimeError that says why the device cannot be used.

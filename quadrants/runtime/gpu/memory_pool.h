@@ -9,7 +9,8 @@ namespace qd::runtime {
 
 // Keeps freed device memory for reuse, because the driver takes far longer to allocate and free than to launch.
 //
-// All work is on one stream, so a block can be handed out again while work that uses it is still queued.
+// Each stream has its own, or is ordered with the pool's, so a block can be handed out again while work that uses it is
+// still queued.
 class MemoryPool : public std::enable_shared_from_this<MemoryPool> {
  public:
   explicit MemoryPool(std::shared_ptr<Context> context) : context_(std::move(context)) {}

@@ -8,10 +8,12 @@
 
 namespace qd::runtime {
 
-// Orders the default stream with the streams of other libraries. Theirs are non-blocking, so the driver does not.
+// Orders one of our streams with those of other libraries. Theirs are non-blocking, so the driver does not.
 class PeerStreams {
  public:
-  explicit PeerStreams(std::shared_ptr<Context> context) : context_(std::move(context)) {}
+  // It follows the same peers as `parent`, if there is one.
+  PeerStreams(std::shared_ptr<Context> context, const PeerStreams* parent)
+      : context_(std::move(context)), peers_(parent ? parent->peers_ : std::make_shared<Peers>()) {}
 
   // These two are thread-safe. The first returns whether the peer is new.
   bool add(const Peer& peer);
@@ -23,8 +25,10 @@ class PeerStreams {
   void order(void* earlier, void* later);
 
  private:
+  using Peers = std::array<std::atomic<const Peer*>, 16>;
+
   std::shared_ptr<Context> context_;
-  std::array<std::atomic<const Peer*>, 16> peers_{};
+  std::shared_ptr<Peers> peers_;
   std::shared_ptr<void> event_;
 };
 

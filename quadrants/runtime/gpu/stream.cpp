@@ -21,20 +21,20 @@ uint64_t thread_number() {
   return number;
 }
 
-std::string lost(std::string_view cause) {
-  return fmt::format("the device is lost {}; only a new process can use it again", cause);
-}
-
 }  // namespace
 
-Stream::Stream(std::shared_ptr<Context> context, bool traps, std::shared_ptr<void> handle)
-    : context_(std::move(context)), driver_(context_->driver), traps_(traps), handle_(std::move(handle)) {
+Stream::Stream(std::shared_ptr<Context> context, bool traps, std::shared_ptr<void> handle, const Stream* parent)
+    : context_(std::move(context)),
+      driver_(context_->driver),
+      traps_(traps),
+      handle_(std::move(handle)),
+      peers_(context_, parent ? &parent->peers_ : nullptr) {
   try {
     allocate();
   } catch (const DriverError& error) {
     if (!has_faulted()) throw;
-    context_->is_lost = true;
-    throw DeviceError(fmt::format("{}: {}", lost("after an earlier fault or trap"), error.what()));
+    context_->lose("after an earlier fault or trap");
+    throw DeviceError(fmt::format("{}: {}", context_->loss().what(), error.what()));
   }
 }
 
@@ -68,8 +68,8 @@ void Stream::prepare() {
   needs_clearing_ = false;
 }
 
-void Stream::note_launch(const std::shared_ptr<LoadedKernel>& kernel) {
-  if (!std::exchange(kernel->is_queued, true)) queued_.push_back(kernel);
+void Stream::note_launch(std::shared_ptr<LoadedKernel> kernel) {
+  if (!std::exchange(kernel->is_queued, true)) queued_.push_back(std::move(kernel));
   const uint64_t thread = thread_number();
   const auto known = std::ranges::find(launchers_, thread, &Launcher::thread);
   (known == launchers_.end() ? launchers_.emplace_back(thread) : *known).kernels = queued_.size();
@@ -79,11 +79,16 @@ void Stream::wait() {
   is_waiting_ = true;
   driver_.call(&Driver::synchronize, handle());
   is_waiting_ = false;
+  ++waits_;
+}
+
+void Stream::wait_within_launch() {
+  wait();
+  if (has_failed()) throw_failure();
 }
 
 void Stream::finish() {
-  wait();
-  if (has_failed()) throw_failure();
+  wait_within_launch();
   forget_launches();
 }
 
@@ -95,10 +100,10 @@ void Stream::forget_launches() {
 
 std::string Stream::queued_kernels() const {
   if (queued_.empty()) return "work from outside Quadrants, or a copy";
-  if (queued_.size() == 1) return fmt::format("the kernel {}", queued_[0]->artifact.name);
+  if (queued_.size() == 1) return fmt::format("the kernel {}", queued_[0]->code->artifact().name);
   std::string names = "one of the kernels";
   for (const auto& kernel : std::span(queued_).first(std::min(queued_.size(), kMaxNamedKernels))) {
-    names += fmt::format(" {},", kernel->artifact.name);
+    names += fmt::format(" {},", kernel->code->artifact().name);
   }
   if (queued_.size() > kMaxNamedKernels) names += fmt::format(" and {} more,", queued_.size() - kMaxNamedKernels);
   return names + " which debug=True would tell apart";
@@ -114,17 +119,21 @@ void Stream::throw_failure() {
   needs_clearing_ = true;
   forget_launches();
   // Only unchecked writes out of bounds could do this.
-  if (!failed || record_->site >= failed->artifact.sites.size())
+  if (!failed || record_->site >= failed->code->artifact().sites.size())
     throw DeviceError("a kernel has overwritten the failure record");
-  if (traps_) {
-    context_->is_lost = true;
-    loss_ = lost(fmt::format("because the kernel {} trapped", failed->artifact.name));
-  }
-  const KernelFailure failure = failure_at(failed->artifact, record_->site, record_->words);
+  const Artifact& artifact = failed->code->artifact();
+  if (traps_) context_->lose(fmt::format("because the kernel {} trapped", artifact.name));
+  const KernelFailure failure = failure_at(artifact, record_->site, record_->words);
   for (const auto& [thread, kernels] : launchers) {
     if (kernels > kernels_ahead && thread != thread_number()) missed_.try_emplace(thread, failure);
   }
   throw KernelFailure(failure);
+}
+
+// Another stream may have been the first to meet this one's trap.
+void Stream::throw_loss() {
+  if (has_failed() && !queued_.empty()) throw_failure();
+  throw context_->loss();
 }
 
 // A fault is sticky, so waiting once more tells it from the failure of one call.
@@ -141,10 +150,7 @@ bool Stream::has_faulted() {
 void Stream::explain(const DriverError& error) {
   const bool was_waiting = is_waiting_;
   const std::string culprit = queued_kernels();
-  if (has_faulted()) {
-    context_->is_lost = true;
-    loss_ = lost("after a fault in " + culprit);
-  }
+  if (has_faulted()) context_->lose("after a fault in " + culprit);
   if (has_failed()) throw_failure();
   forget_launches();
   if (!context_->is_lost && !was_waiting) throw error;

@@ -7,24 +7,22 @@
 #include "quadrants/core/artifact/gpu_abi.h"
 #include "quadrants/runtime/device.h"
 #include "quadrants/runtime/gpu/context.h"
+#include "quadrants/runtime/gpu/loaded_code.h"
 #include "quadrants/runtime/gpu/peer_streams.h"
 
 namespace qd::runtime {
 
 // What must stay alive while a kernel is queued. Its address is how device code names it.
 struct LoadedKernel {
-  Artifact artifact;  // its image outlives the module
-  std::shared_ptr<void> module;
-  Buffer frame;
-  Buffer arguments;
+  std::shared_ptr<const LoadedCode> code;
   bool is_queued = false;
 };
 
 // A stream of the driver, kept in order with those of its peers, and the failures of the work on it.
 class Stream {
  public:
-  // A null `handle` is the default stream.
-  Stream(std::shared_ptr<Context> context, bool traps, std::shared_ptr<void> handle);
+  // A null `handle` is the default stream. It has the same peers as `parent`, if there is one.
+  Stream(std::shared_ptr<Context> context, bool traps, std::shared_ptr<void> handle, const Stream* parent);
   ~Stream();
 
   // Runs `calls` alone, with the context current. It first throws any failure of earlier work that is known by now. If
@@ -38,7 +36,7 @@ class Stream {
       if (host) host->before_waiting();
       lock.lock();
     }
-    if (context_->is_lost) throw DeviceError(loss_);
+    if (context_->is_lost) throw_loss();
     try {
       const Context::Scope scope(*context_);
       prepare();
@@ -57,9 +55,14 @@ class Stream {
 
   // The rest is for `calls`.
   void hand_over(void* stream) { peers_.order(handle(), stream); }
-  void note_launch(const std::shared_ptr<LoadedKernel>& kernel);
+  void note_launch(std::shared_ptr<LoadedKernel> kernel);
   // Waits, and throws KernelFailure if a check has failed.
   void finish();
+  // The same, for a launch that goes on afterwards.
+  void wait_within_launch();
+  uint64_t waits() const { return waits_; }
+  // It expires with the stream. The default stream has none.
+  std::weak_ptr<void> identity() const { return handle_; }
   void* handle() const { return handle_.get(); }
   void* control() const { return control_.get(); }
 
@@ -77,13 +80,14 @@ class Stream {
   void forget_launches();
   std::string queued_kernels() const;
   [[noreturn]] void throw_failure();
+  [[noreturn]] void throw_loss();
   [[noreturn]] void explain(const DriverError& error);
 
   std::shared_ptr<Context> context_;
   const Driver& driver_;
   bool traps_;
   std::shared_ptr<void> handle_;
-  PeerStreams peers_{context_};
+  PeerStreams peers_;
   std::shared_ptr<void> pinned_;
   abi::FailureRecord* record_ = nullptr;
   std::shared_ptr<void> control_;
@@ -95,7 +99,7 @@ class Stream {
   std::map<uint64_t, KernelFailure> missed_;
   bool needs_clearing_ = true;
   bool is_waiting_ = false;
-  std::string loss_;
+  uint64_t waits_ = 0;
 };
 
 }  // namespace qd::runtime

@@ -40,6 +40,8 @@ QD_SIM_EXPORT bool qd_sim_set(const char* setting, double value) {
       settings.rules.watchdog_seconds = value;
     } else if (name == "eager") {
       settings.eager = value != 0;
+    } else if (name == "conditional_nodes") {
+      settings.conditional_nodes = value != 0;
     } else if (name == "memory_bytes" && value <= 0x1p53) {
       settings.memory_bytes = static_cast<size_t>(value);
     } else if (name == "version" && value <= INT32_MAX) {
@@ -97,6 +99,10 @@ QD_SIM_EXPORT void qd_sim_clear_launches() {
 
 QD_SIM_EXPORT void qd_sim_live(LiveCounts* counts) {
   *counts = locked([](Driver& self) { return self.live(); });
+}
+
+QD_SIM_EXPORT uint64_t qd_sim_handles() {
+  return locked([](Driver& self) { return self.handles(); });
 }
 
 QD_SIM_EXPORT uint64_t qd_sim_pending() {

@@ -1,4 +1,7 @@
 // The face of libcuda.so.1.
+#include <array>
+#include <tuple>
+
 #include "driver/driver.h"
 #include "driver/status_names.h"
 
@@ -67,6 +70,39 @@ uint32_t attribute_value(const Hardware& hardware, int attribute) {
     default:
       throw Error{Status::kInvalidValue, "device attribute " + std::to_string(attribute) + " is not simulated"};
   }
+}
+
+// CUDA_KERNEL_NODE_PARAMS_v2, up to the members that count only without a function.
+struct KernelNode {
+  void* function;
+  unsigned grid[3];
+  unsigned block[3];
+  unsigned shared_bytes;
+  void** parameters;
+  void** extra;
+};
+
+// CUgraphNodeParams, for a conditional node.
+struct ConditionalNode {
+  int node_type;
+  std::array<int, 3> reserved;
+  uint64_t condition;
+  int type;
+  unsigned size;
+  void** bodies;
+  void* context;
+  std::array<int64_t, 26> unused;
+};
+
+LaunchRequest request_of(const KernelNode* node) {
+  require(node);
+  return {node->function,
+          {node->grid[0], node->grid[1], node->grid[2]},
+          {node->block[0], node->block[1], node->block[2]},
+          node->shared_bytes,
+          nullptr,
+          node->parameters,
+          node->extra};
 }
 
 int describe_status(int status, const char** result, const char* StatusName::* column) {
@@ -285,6 +321,72 @@ QD_SIM_EXPORT int cuEventElapsedTime(float* milliseconds, void* first, void* sec
 
 QD_SIM_EXPORT int cuStreamWaitEvent(void* stream, void* event, unsigned flags) {
   return in_context(__func__, [&](Driver& self, int device) { self.wait_for_event(device, stream, event, flags); });
+}
+
+QD_SIM_EXPORT int cuGraphCreate(void** graph, unsigned flags) {
+  return in_context(__func__, [&](Driver& self, int device) {
+    require(graph);
+    *graph = self.create_graph(device, flags);
+  });
+}
+
+QD_SIM_EXPORT int cuGraphDestroy(void* graph) {
+  return in_context(__func__, [&](Driver& self, int) { self.destroy_graph(graph); });
+}
+
+QD_SIM_EXPORT int cuGraphAddKernelNode_v2(void** node, void* graph, void* const* dependencies, size_t count,
+                                          const KernelNode* parameters) {
+  return in_context(__func__, [&](Driver& self, int device) {
+    require(node);
+    *node = self.add_kernel_node(device, graph, {dependencies, count}, request_of(parameters));
+  });
+}
+
+QD_SIM_EXPORT int cuGraphInstantiateWithFlags(void** executable, void* graph, unsigned long long flags) {
+  return in_context(__func__, [&](Driver& self, int device) {
+    require(executable);
+    *executable = self.instantiate_graph(device, graph, flags);
+  });
+}
+
+QD_SIM_EXPORT int cuGraphExecDestroy(void* executable) {
+  return in_context(__func__, [&](Driver& self, int) { self.destroy_executable_graph(executable); });
+}
+
+QD_SIM_EXPORT int cuGraphExecKernelNodeSetParams_v2(void* executable, void* node, const KernelNode* parameters) {
+  return in_context(__func__, [&](Driver& self, int device) {
+    self.update_kernel_node(device, executable, node, request_of(parameters));
+  });
+}
+
+QD_SIM_EXPORT int cuGraphLaunch(void* executable, void* stream) {
+  return in_context(__func__, [&](Driver& self, int device) { self.launch_graph(device, executable, stream); });
+}
+
+QD_SIM_EXPORT int cuGraphConditionalHandleCreate(uint64_t* condition, void* graph, void* context, unsigned initial,
+                                                 unsigned flags) {
+  return in_context(__func__, [&](Driver& self, int) {
+    require(condition && context == current_context);
+    *condition = self.create_condition(graph, initial, flags);
+  });
+}
+
+QD_SIM_EXPORT int cuGraphAddNode_v2(void** node, void* graph, void* const* dependencies, const void* edges,
+                                    size_t count, ConditionalNode* parameters) {
+  constexpr int kConditional = 13;
+  constexpr int kIf = 0;
+  constexpr int kWhile = 1;
+  return in_context(__func__, [&](Driver& self, int) {
+    require(node && parameters);
+    require(!edges && parameters->node_type == kConditional &&
+                (parameters->type == kIf || parameters->type == kWhile) && parameters->size == 1,
+            Status::kInvalidValue, "only conditional nodes with one body and plain edges are simulated");
+    require(parameters->reserved == std::array<int, 3>{} && parameters->unused == std::array<int64_t, 26>{},
+            Status::kInvalidValue, "unused bytes must be zero");
+    require(parameters->context == current_context, Status::kInvalidContext);
+    std::tie(*node, parameters->bodies) =
+        self.add_conditional_node(graph, {dependencies, count}, {parameters->condition, parameters->type == kWhile});
+  });
 }
 
 }  // namespace qd::sim

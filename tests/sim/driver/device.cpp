@@ -1,5 +1,6 @@
 #include "driver/device.h"
 
+#include <algorithm>
 #include <cstdio>
 #include <utility>
 
@@ -14,8 +15,35 @@ void Device::remove_stream(uintptr_t stream) {
   queues_.erase(stream);
 }
 
+std::vector<Device::Mark> Device::ends(const std::function<bool(uintptr_t, const Queue&)>& is_wanted) const {
+  std::vector<Mark> marks;
+  for (const auto& [stream, queue] : queues_) {
+    if (!queue.waiting.empty() && is_wanted(stream, queue)) marks.push_back(mark(stream));
+  }
+  std::ranges::sort(marks, std::greater(), [&](const Mark& each) { return queues_.at(each.stream).latest; });
+  return marks;
+}
+
+std::vector<Device::Mark> Device::blockers_of(uintptr_t stream) const {
+  return ends([&](uintptr_t other, const Queue& queue) {
+    return stream == 0 ? queue.is_blocking : other == 0 && queues_.at(stream).is_blocking;
+  });
+}
+
+Device::Mark Device::mark_in_order(uintptr_t stream) {
+  if (!blockers_of(stream).empty()) enqueue(stream, [] { return std::nullopt; });
+  return mark(stream);
+}
+
 void Device::enqueue(uintptr_t stream, Work work) {
   Queue& queue = queues_.at(stream);
+  if (std::vector<Mark> blockers = blockers_of(stream); !blockers.empty()) {
+    work = [this, blockers = std::move(blockers), own = std::move(work)] {
+      for (const Mark blocker : blockers) run_to(blocker);
+      return sticky_ == Status::kSuccess ? own() : std::nullopt;
+    };
+  }
+  queue.latest = ++clock_;
   queue.waiting.push_back(std::move(work));
   if (queue.waiting.size() > kQueueDepth) run_oldest(queue);
 }
@@ -32,7 +60,7 @@ void Device::run_to(Mark mark) {
 }
 
 void Device::drain() {
-  for (const auto& [stream, queue] : queues_) run_to(mark(stream));
+  for (const Mark end : ends([](uintptr_t, const Queue&) { return true; })) run_to(end);
 }
 
 size_t Device::pending() const {
@@ -53,7 +81,10 @@ void Device::run_oldest(Queue& queue) {
 }
 
 void Device::drop_work() {
-  for (auto& [stream, queue] : queues_) queue = {.started = mark(stream).position};
+  for (auto& [stream, queue] : queues_) {
+    queue.started += queue.waiting.size();
+    queue.waiting.clear();
+  }
 }
 
 void Device::check() const {

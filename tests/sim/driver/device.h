@@ -6,6 +6,7 @@
 #include <functional>
 #include <map>
 #include <optional>
+#include <vector>
 
 #include "machine/memory.h"
 #include "machine/status.h"
@@ -27,14 +28,18 @@ class Device {
     uint64_t position = 0;
   };
 
-  // Stream 0 is the default one. All others are non-blocking: work runs only when something waits for it.
-  void add_stream(uintptr_t stream) { queues_[stream]; }
+  // Stream 0 is the default one. It and a blocking stream wait for each other's earlier work. Work runs only when
+  // something waits for it, and of several streams, the one that was given work last runs first.
+  void add_stream(uintptr_t stream, bool is_blocking) { queues_[stream].is_blocking = is_blocking; }
+  size_t stream_count() const { return queues_.size() - 1; }
   void remove_stream(uintptr_t stream);
   bool has_stream(uintptr_t stream) const { return queues_.contains(stream); }
 
   // A full queue runs its oldest work, as a real one would make the caller wait for it.
   void enqueue(uintptr_t stream, Work work);
   Mark mark(uintptr_t stream) const;
+  // For an event or a copy, which is ordered like any other work.
+  Mark mark_in_order(uintptr_t stream);
   void run_to(Mark mark);
   void drain();
   size_t pending() const;
@@ -53,12 +58,18 @@ class Device {
   struct Queue {
     std::deque<Work> waiting;
     uint64_t started = 0;
+    uint64_t latest = 0;  // when it was last given work
+    bool is_blocking = false;
   };
 
+  // The ends of the queues that have work and pass the test, in the order in which they are to run.
+  std::vector<Mark> ends(const std::function<bool(uintptr_t stream, const Queue&)>& is_wanted) const;
+  std::vector<Mark> blockers_of(uintptr_t stream) const;
   void run_oldest(Queue& queue);
   void drop_work();
 
   std::map<uintptr_t, Queue> queues_{{0, {}}};
+  uint64_t clock_ = 0;
   Status sticky_ = Status::kSuccess;
 };
 

@@ -53,6 +53,12 @@ size_t Driver::pending() const {
   return count;
 }
 
+size_t Driver::handles() const {
+  size_t count = events_.size() + graphs_.count();
+  for (const Device& device : devices_) count += device.stream_count();
+  return count;
+}
+
 void Driver::check_ordinal(int ordinal) const {
   require(ordinal >= 0 && ordinal < settings.device_count, Status::kInvalidDevice);
 }

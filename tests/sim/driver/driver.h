@@ -13,6 +13,8 @@
 
 #include "compiler/program.h"
 #include "driver/device.h"
+#include "driver/graphs.h"
+#include "driver/ptx_routine.h"
 #include "machine/grid.h"
 
 #define QD_SIM_EXPORT extern "C" __attribute__((visibility("default")))
@@ -27,6 +29,7 @@ struct Settings {
   int device_count = 2;
   size_t memory_bytes = size_t{8} << 30;  // of each device
   bool eager = false;
+  bool conditional_nodes = true;
   Rules rules;
 };
 
@@ -88,6 +91,7 @@ class Driver {
   void fail_call(uint64_t ordinal, int status);
   LiveCounts live() const;
   size_t pending() const;
+  size_t handles() const;
   void check_ordinal(int ordinal) const;
   void device_name(char* name, int room, int ordinal) const;
   void synchronize(int device, void* stream);
@@ -116,6 +120,19 @@ class Driver {
   float milliseconds_between(int device, void* first, void* second);
   void wait_for_event(int device, void* stream, void* handle, unsigned flags);
 
+  // graph_calls.cpp
+  using Dependencies = std::span<void* const>;
+  void* create_graph(int device, unsigned flags);
+  void destroy_graph(void* graph);
+  void* add_kernel_node(int device, void* graph, Dependencies dependencies, const LaunchRequest& request);
+  uint64_t create_condition(void* graph, unsigned initial, unsigned flags);
+  // Gives the node, and the array of its bodies.
+  std::pair<void*, void**> add_conditional_node(void* graph, Dependencies dependencies, Graphs::Conditional how);
+  void* instantiate_graph(int device, void* graph, uint64_t flags);
+  void destroy_executable_graph(void* executable);
+  void update_kernel_node(int device, void* executable, void* node, const LaunchRequest& request);
+  void launch_graph(int device, void* executable, void* stream);
+
   // module_calls.cpp
   void* load_module(int device, const void* image);
   void unload_module(int device, void* module);
@@ -137,12 +154,16 @@ class Driver {
   // A module's handle is a serial number that is never reused, and its functions' handles are the numbers after it.
   struct Module {
     int device;
-    Program program;
+    std::optional<Program> program;
+    std::optional<PtxRoutine> routine;    // or else this
     std::vector<uint32_t> shared_limits;  // of each kernel
+
+    const std::vector<Kernel>& kernels() const { return program ? program->kernels() : routine->kernels; }
   };
   struct Function {
     const Kernel& kernel;
     uint32_t& shared_limit;
+    const PtxRoutine* routine;
   };
 
   struct Event {
@@ -170,11 +191,15 @@ class Driver {
   // Whether a host range is pinned.
   bool check_host_range(const void* host, size_t bytes) const;
   Function function(int device, void* handle);
+  Launch checked(int device, const LaunchRequest& request);
+  Device::Work work_of(int device, Launch launch, void* handle);
+  void require_conditional_nodes() const;
 
   std::deque<Device> devices_;
   PinnedMemory pinned_;
   std::map<uintptr_t, Module> modules_;
   std::map<uintptr_t, Event> events_;
+  Graphs graphs_;
   uintptr_t next_handle_ = 0x1000;
   // What was still there when a context ended. It would have leaked had another library held the context too.
   LiveCounts abandoned_;

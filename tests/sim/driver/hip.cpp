@@ -73,6 +73,27 @@ int get_properties(const char* call, void* properties, int device, size_t size, 
   });
 }
 
+// hipKernelNodeParams
+struct KernelNode {
+  unsigned block[3];
+  void** extra;
+  void* function;
+  unsigned grid[3];
+  void** parameters;
+  unsigned shared_bytes;
+};
+
+LaunchRequest request_of(const KernelNode* node) {
+  require(node);
+  return {node->function,
+          {node->grid[0], node->grid[1], node->grid[2]},
+          {node->block[0], node->block[1], node->block[2]},
+          node->shared_bytes,
+          nullptr,
+          node->parameters,
+          node->extra};
+}
+
 const StatusName& known_status(int status) {
   constexpr int kUnknown = 999;
   const StatusName* entry = find_status(status, &StatusName::hip);
@@ -270,6 +291,46 @@ QD_SIM_EXPORT int hipEventElapsedTime(float* milliseconds, void* first, void* se
 
 QD_SIM_EXPORT int hipStreamWaitEvent(void* stream, void* event, unsigned flags) {
   return on_device(__func__, [&](Driver& self, int device) { self.wait_for_event(device, stream, event, flags); });
+}
+
+QD_SIM_EXPORT int hipGraphCreate(void** graph, unsigned flags) {
+  return on_device(__func__, [&](Driver& self, int device) {
+    require(graph);
+    *graph = self.create_graph(device, flags);
+  });
+}
+
+QD_SIM_EXPORT int hipGraphDestroy(void* graph) {
+  return on_device(__func__, [&](Driver& self, int) { self.destroy_graph(graph); });
+}
+
+QD_SIM_EXPORT int hipGraphAddKernelNode(void** node, void* graph, void* const* dependencies, size_t count,
+                                        const KernelNode* parameters) {
+  return on_device(__func__, [&](Driver& self, int device) {
+    require(node);
+    *node = self.add_kernel_node(device, graph, {dependencies, count}, request_of(parameters));
+  });
+}
+
+QD_SIM_EXPORT int hipGraphInstantiateWithFlags(void** executable, void* graph, unsigned long long flags) {
+  return on_device(__func__, [&](Driver& self, int device) {
+    require(executable);
+    *executable = self.instantiate_graph(device, graph, flags);
+  });
+}
+
+QD_SIM_EXPORT int hipGraphExecDestroy(void* executable) {
+  return on_device(__func__, [&](Driver& self, int) { self.destroy_executable_graph(executable); });
+}
+
+QD_SIM_EXPORT int hipGraphExecKernelNodeSetParams(void* executable, void* node, const KernelNode* parameters) {
+  return on_device(__func__, [&](Driver& self, int device) {
+    self.update_kernel_node(device, executable, node, request_of(parameters));
+  });
+}
+
+QD_SIM_EXPORT int hipGraphLaunch(void* executable, void* stream) {
+  return on_device(__func__, [&](Driver& self, int device) { self.launch_graph(device, executable, stream); });
 }
 
 }  // namespace qd::sim

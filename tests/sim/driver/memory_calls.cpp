@@ -83,7 +83,8 @@ void Driver::download(int device, void* destination, uint64_t source, size_t byt
   if (bytes == 0) return;
   const std::byte* origin = device_range(source, bytes);
   check_host_range(destination, bytes);
-  synchronize(device, nullptr);
+  devices_[device].run_to(devices_[device].mark_in_order(0));
+  devices_[device].check();
   std::memmove(destination, origin, bytes);
 }
 

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "compiler/image.h"
 #include "driver/driver.h"
 
 namespace qd::sim {
@@ -64,10 +65,16 @@ void check_shape(const LaunchRequest& request, const Kernel& kernel, uint32_t sh
 void* Driver::load_module(int device, const void* image) {
   devices_[device].check();
   require(image);
-  Program program(image, settings.hardware, settings.version);
-  std::vector<uint32_t> shared_limits(program.kernels().size(), settings.hardware.default_shared_bytes);
-  const uintptr_t handle = std::exchange(next_handle_, next_handle_ + 1 + shared_limits.size());
-  modules_.emplace(handle, Module{device, std::move(program), std::move(shared_limits)});
+  Module module{device};
+  if (settings.hardware.vendor == Vendor::kCuda && PtxRoutine::sets_conditions(static_cast<const char*>(image))) {
+    require_conditional_nodes();
+    module.routine.emplace(accept_image(image, settings.hardware, settings.version));
+  } else {
+    module.program.emplace(image, settings.hardware, settings.version);
+  }
+  module.shared_limits.assign(module.kernels().size(), settings.hardware.default_shared_bytes);
+  const uintptr_t handle = std::exchange(next_handle_, next_handle_ + 1 + module.shared_limits.size());
+  modules_.emplace(handle, std::move(module));
   return reinterpret_cast<void*>(handle);
 }
 
@@ -83,7 +90,7 @@ void* Driver::find_function(int device, void* module, const char* name) {
   require(name);
   const auto entry = modules_.find(reinterpret_cast<uintptr_t>(module));
   require(entry != modules_.end(), Status::kInvalidHandle, "the module is not loaded");
-  const std::vector<Kernel>& kernels = entry->second.program.kernels();
+  const std::vector<Kernel>& kernels = entry->second.kernels();
   for (size_t i = 0; i < kernels.size(); ++i) {
     if (kernels[i].name == name) return reinterpret_cast<void*>(entry->first + 1 + i);
   }
@@ -96,7 +103,7 @@ Driver::Function Driver::function(int device, void* handle) {
     auto& [first, module] = *std::prev(after);
     const size_t index = number - first - 1;
     if (index < module.shared_limits.size() && module.device == device) {
-      return {module.program.kernels()[index], module.shared_limits[index]};
+      return {module.kernels()[index], module.shared_limits[index], module.routine ? &*module.routine : nullptr};
     }
   }
   throw Error{Status::kInvalidHandle, "the function is not in a module of the current device"};
@@ -109,18 +116,37 @@ void Driver::allow_shared_bytes(int device, void* handle, int bytes) {
   found.shared_limit = bytes;
 }
 
-void Driver::launch(int device, const LaunchRequest& request) {
-  check_stream(device, request.stream);
-  const auto [kernel, shared_limit] = function(device, request.function);
+Launch Driver::checked(int device, const LaunchRequest& request) {
+  const auto [kernel, shared_limit, routine] = function(device, request.function);
   const Vendor vendor = settings.hardware.vendor;
   check_shape(request, kernel, shared_limit, vendor);
-  Launch launch{&kernel, request.grid[0], request.block[0], request.shared_bytes,
-                read_parameters(request, kernel, vendor)};
+  return {&kernel, request.grid[0], request.block[0], request.shared_bytes, read_parameters(request, kernel, vendor)};
+}
+
+Device::Work Driver::work_of(int device, Launch launch, void* handle) {
+  return
+      [this, device, launch = std::move(launch), routine = function(device, handle).routine]() -> std::optional<Error> {
+        if (!routine) return Grid(launch, settings.hardware, settings.rules, devices_[device].memory, pinned_).run();
+        const auto load = [&](uint64_t address) {
+          const std::byte* found = devices_[device].memory.find(address, 4);
+          require(found && address % 4 == 0, Status::kIllegalAddress, "a condition is read from a bad address");
+          return *reinterpret_cast<const uint32_t*>(found);
+        };
+        try {
+          routine->run(launch.parameters, {load, std::bind_front(&Graphs::set_condition, &graphs_)});
+          return std::nullopt;
+        } catch (const Error& fault) {
+          return fault;
+        }
+      };
+}
+
+void Driver::launch(int device, const LaunchRequest& request) {
+  check_stream(device, request.stream);
+  Launch launch = checked(device, request);
   if (launches.size() == kLaunchesKept) launches.pop_front();
-  launches.push_back({kernel.name, launch.blocks, launch.threads, launch.shared_bytes, launch.parameters});
-  submit(device, request.stream, [this, device, launch = std::move(launch)] {
-    return Grid(launch, settings.hardware, settings.rules, devices_[device].memory, pinned_).run();
-  });
+  launches.push_back({launch.kernel->name, launch.blocks, launch.threads, launch.shared_bytes, launch.parameters});
+  submit(device, request.stream, work_of(device, std::move(launch), request.function));
 }
 
 }  // namespace qd::sim

@@ -7,8 +7,8 @@ namespace qd::sim {
 void* Driver::create_stream(int device, unsigned flags) {
   constexpr unsigned kNonBlocking = 1;
   devices_[device].check();
-  require(flags == kNonBlocking, Status::kInvalidValue, "only non-blocking streams are simulated");
-  devices_[device].add_stream(next_handle_);
+  require(flags == 0 || flags == kNonBlocking);
+  devices_[device].add_stream(next_handle_, flags == 0);
   return reinterpret_cast<void*>(next_handle_++);
 }
 
@@ -48,7 +48,7 @@ void Driver::record_event(int device, void* handle, void* stream) {
       return std::nullopt;
     });
   }
-  event(device, handle).mark = devices_[device].mark(stream_number(stream));
+  event(device, handle).mark = devices_[device].mark_in_order(stream_number(stream));
 }
 
 void Driver::finish_event(int device, void* handle) {
