@@ -15,6 +15,7 @@ from quadrants import _core
 from quadrants._core import Factor, Source, Test
 from quadrants.ad.snapshots import Box, Snapshot, can_save, extents_of, identity_of
 from quadrants.ad.tracing import DerivativeTrace
+from quadrants.lang import state
 from quadrants.lang.exception import QuadrantsRuntimeError
 from quadrants.storage.allocation import MAX_EXTENT, Element, Grid, allocate
 from quadrants.storage.fields import whole_of
@@ -179,3 +180,23 @@ class Derivation:
             is_complete, self._log_words = words <= self._log_words and not is_void, words
             if is_complete:
                 return log
+
+
+class Rehearsed(Specialization):
+    """A reverse that is more than one launch. Its plan tells whether it applies, and serves `explain`."""
+
+    def __init__(self, trace: DerivativeTrace, derived: _core.Derived, heading: str) -> None:
+        self._parameters = Parameters(trace, heading)
+        self._derivation = Derivation(derived, self._parameters)
+        log = Step("log", Source.CONSTANT, holder=scratch(u64, 0))
+        log.test, log.type, log.rank, log.number = Test.OWN_ARRAY, u64.code, 1, len(trace.fixed_storage)
+        trace.captures.add(log)
+        super().__init__(derived.reverse, trace.captures, [*trace.fixed_storage, None], None)
+
+    def run(self, arguments: Sequence[Any]) -> None:
+        passed, arrays = self._parameters.fetch(arguments)
+        outer, state.thread.differentiator = state.thread.differentiator, None
+        try:
+            self._derivation.reverse(passed, self._derivation.accesses(passed, arrays))
+        finally:
+            state.thread.differentiator = outer

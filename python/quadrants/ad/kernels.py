@@ -6,14 +6,10 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from quadrants import _core
-from quadrants._core import Source, Test
-from quadrants.ad.derivations import Derivation, Parameters, scratch
 from quadrants.ad.tracing import DerivativeTrace
 from quadrants.lang import state
 from quadrants.lang.kernel import Kernel
-from quadrants.tracer.captures import Step
 from quadrants.tracer.entry import Specialization, run_trace
-from quadrants.types.scalars import u64
 
 
 class DerivedKernel(Kernel):
@@ -33,24 +29,8 @@ class DerivedKernel(Kernel):
         return trace, run_trace(trace, self._source, arguments)
 
 
-class Rehearsed(Specialization):
-    """A reverse that is more than one launch. Its plan tells whether it applies, and serves `explain`."""
-
-    def __init__(self, trace: DerivativeTrace, derived: _core.Derived, heading: str) -> None:
-        self._parameters = Parameters(trace, heading)
-        self._derivation = Derivation(derived, self._parameters)
-        log = Step("log", Source.CONSTANT, holder=scratch(u64, 0))
-        log.test, log.type, log.rank, log.number = Test.OWN_ARRAY, u64.code, 1, len(trace.fixed_storage)
-        trace.captures.add(log)
-        super().__init__(derived.reverse, trace.captures, [*trace.fixed_storage, None], None)
-
-    def run(self, arguments: Sequence[Any]) -> None:
-        passed, arrays = self._parameters.fetch(arguments)
-        outer, state.thread.differentiator = state.thread.differentiator, None
-        try:
-            self._derivation.reverse(passed, self._derivation.accesses(passed, arrays))
-        finally:
-            state.thread.differentiator = outer
+def _is_one_launch(specialization: Any) -> bool:
+    return type(specialization) is Specialization
 
 
 class ReverseKernel(DerivedKernel):
@@ -72,18 +52,20 @@ class ReverseKernel(DerivedKernel):
             trace.builder.finish(program.runtime, False), program.runtime, options, program.config.fast_math
         )
         if derived.rehearsal:
+            from quadrants.ad.derivations import Rehearsed
+
             return Rehearsed(trace, derived, self._source.heading())
         return Specialization(derived.reverse, trace.captures, trace.fixed_storage, None)
 
     def _specialize(self, arguments: tuple[Any, ...]) -> Specialization | tuple[Any]:
-        made = super()._specialize(arguments)
-        if not isinstance(made, Rehearsed):
+        made: Any = super()._specialize(arguments)
+        if _is_one_launch(made):
             return made
         made.run(arguments)
         return (None,)
 
     def _install(self, specializations: Iterable[Any]) -> None:
-        super()._install([each for each in specializations if not isinstance(each, Rehearsed)])
+        super()._install([each for each in specializations if _is_one_launch(each)])
 
 
 class ForwardKernel(DerivedKernel):

@@ -9,7 +9,7 @@ from typing import Any
 
 from quadrants import _core
 from quadrants._version import VERSION
-from quadrants.ad.kernels import Rehearsed
+from quadrants.ad.derivations import Rehearsed
 from quadrants.aot.inputs import Captured, Parameter, inputs_of, refuse_half_passed
 from quadrants.aot.terms import Input, stored_result
 from quadrants.lang import session, state

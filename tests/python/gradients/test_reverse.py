@@ -190,6 +190,25 @@ def test_a_million_rounds_need_no_more_memory_than_a_thousand():
     assert x.grad[None] == pytest.approx(1_000_001 * (1 + 1e-6) ** 1_000_000, rel=1e-8)
 
 
+@on_cpu
+def test_nested_loops_of_any_lengths():
+    x, y = field(1 + 1e-6), field(0)
+
+    @qd.kernel
+    def power(outer: int, inner: int):
+        for _ in range(1):
+            result = 1.0
+            for _outer in range(outer):
+                for _inner in range(inner):
+                    result *= x[None]
+            y[None] = result
+
+    for outer, inner in ((1001, 999), (3, 333_333), (333_333, 3)):
+        x.grad[None], y.grad[None] = 0, 1
+        power.grad(outer, inner)
+        assert x.grad[None] == pytest.approx(999_999 * (1 + 1e-6) ** 999_998, rel=1e-8)
+
+
 @everywhere
 def test_softmax_with_shared_variables():
     values = np.random.default_rng(0).normal(size=50)
