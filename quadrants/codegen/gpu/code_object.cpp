@@ -35,13 +35,11 @@ std::string link_code_object(std::string_view object) {
   std::array<int, 2> pipe{};
   checked(pipe2(pipe.data(), O_CLOEXEC));
   const llvm::scope_exit close_reader([&] { close(pipe[0]); });
-  llvm::SmallString<0> image;
+  llvm::scope_exit close_writer([&] { close(pipe[1]); });
   std::string errors;
-  std::future<void> reading;
-  {
-    const llvm::scope_exit close_writer([&] { close(pipe[1]); });
-    reading =
-        std::async(std::launch::async, [&] { llvm::consumeError(llvm::sys::fs::readNativeFileToEOF(pipe[0], image)); });
+  // lld frees part of what it allocates only when its thread ends.
+  std::future<void> linking = std::async(std::launch::async, [&, writer = std::move(close_writer)]() mutable {
+    const auto close_when_done = std::move(writer);
     const std::string from = path_of(input);
     const std::string to = path_of(pipe[1]);
     llvm::raw_string_ostream messages(errors);
@@ -49,8 +47,10 @@ std::string link_code_object(std::string_view object) {
     const std::scoped_lock lock(one_at_a_time);
     lld::lldMain({"ld.lld", "--threads=1", "--no-undefined", "-shared", from.c_str(), "-o", to.c_str()}, messages,
                  messages, {{lld::Gnu, lld::elf::link}});
-  }
-  reading.get();
+  });
+  llvm::SmallString<0> image;
+  llvm::consumeError(llvm::sys::fs::readNativeFileToEOF(pipe[0], image));
+  linking.get();
   if (image.empty()) throw InternalError(errors);
   return std::string(image);
 }
