@@ -144,3 +144,13 @@ def test_a_local_kernel_takes_its_closure_and_its_lines(qd_arch):
     assert (copy(), look_up(), copy.__qualname__) == (8, 0, look_up.__qualname__)
     with pytest.raises(IndexError, match=rf"(?s){os.path.basename(__file__)}.*return table\[i\]"):
         copy(2)
+
+
+def test_a_kernel_keeps_its_options(qd_arch):
+    @qd.kernel(graph=True, checkpoints=True)
+    def pausing(flag: qd.types.ndarray()):
+        with qd.checkpoint(7, yield_on=flag):
+            for _ in range(1):
+                flag[None] = 1
+
+    assert cloudpickle.loads(cloudpickle.dumps(pausing))(qd.ndarray(qd.i32, ())).checkpoint == 7

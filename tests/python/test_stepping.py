@@ -273,3 +273,23 @@ def test_tensors_are_borrowed_as_a_compiled_kernel_borrows_them():
     source.grad = torch.tensor([10.0, 20.0])
     copy(source, to[::2])
     assert (to.tolist(), source._version, to._version) == ([11, 0, 22, 0], 0, 1)
+
+
+def test_a_graph_runs_in_order(stops):
+    @qd.kernel(graph=True)
+    def nested(x: Array, outer: Array, inner: Array):
+        while qd.graph.do_while(outer):
+            inner[None] = 2
+            while qd.graph.do_while(inner):
+                inner[None] -= 1
+                with qd.graph.parallel_context():
+                    with qd.graph.parallel():
+                        for i in x:
+                            x[i] += i
+                    with qd.graph.parallel():
+                        breakpoint()
+            outer[None] -= 1
+
+    x = np.zeros(2, np.int32)
+    nested(x, np.array(3, np.int32), np.array(0, np.int32))
+    assert (x.tolist(), len(stops)) == ([0, 6], 6)

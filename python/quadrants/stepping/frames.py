@@ -15,7 +15,7 @@ from quadrants.lang import expr, state
 from quadrants.lang.exception import QuadrantsSyntaxError
 from quadrants.lang.expr import Expr
 from quadrants.stepping.twins import Statement, twin_of
-from quadrants.tracer import errors
+from quadrants.tracer import errors, stages
 from quadrants.tracer.choices import carry_out, merge, settled
 from quadrants.tracer.expressions import is_static
 from quadrants.tracer.frame import Flow, Frame
@@ -45,9 +45,10 @@ class SteppedFrame(Frame):
             is_skipped = self.trace.in_dead_code
             return super().block([node for node in statements if not is_skipped or self._may_decide_a_type(node)])
         if statements is not self.source.tree.body:
-            raise QuadrantsSyntaxError("this statement is not available under qd.python")
+            return None  # The handler of a `with` or a do_while has checked it, and the twin will run its body.
         trace, source, parameters = self.trace, self.source, dict(self.scopes[0])
         self._twin, self._has_branched = twin_of(source), False
+        self._repeating: set[int] = set()  # the do_whiles that have had a round
         # For each number of scopes, the run-time branches and loops around them, those of callers too.
         self._nestings = {2: self.builder.nesting}
         self.scopes.append({})
@@ -113,9 +114,13 @@ class SteppedFrame(Frame):
         if isinstance(node, ast.While):
             if node.orelse:
                 raise QuadrantsSyntaxError("a loop cannot have an `else` inside a kernel")
+            if stages.is_do_while(self, node.test):
+                return self._enter(2, False, self._repeats(number, stages.do_while(self, node)))
             self._enter(1, True)
             return self._enter(1, False, self._holds(condition_of(self, node.test)))
         self.visit(node)
+        if isinstance(node, ast.With):
+            return self._enter(1, False)
         if isinstance(node, ast.For):
             return iter(self._untraced(functools.partial(self._advance, self._iterations), number), None)
         return (
@@ -139,6 +144,13 @@ class SteppedFrame(Frame):
         self.builder.begin_if(condition)  # It refuses what is no condition.
         self.builder.end()
         return bool(condition if isinstance(condition, int) else Expr(condition))
+
+    def _repeats(self, number: int, flag: Expr) -> bool:
+        if number not in self._repeating or flag.read():
+            self._repeating.add(number)
+            return True
+        self._repeating.remove(number)
+        return False
 
     def _advance(self, iterations: Iterator[None], statement: Statement, number: int) -> list[Any] | None:
         for _ in iterations:

@@ -105,15 +105,19 @@ def is_do_while(frame: Frame, test: ast.expr) -> bool:
     return calls(frame, test, graph.do_while)
 
 
-def do_while(frame: Frame, node: ast.While) -> None:
+def do_while(frame: Frame, node: ast.While) -> expr.Expr:
+    """Return the flag."""
     assert isinstance(node.test, ast.Call)
     _require_graph(frame, "qd.graph.do_while")
     if frame.trace.differentiates:
         raise QuadrantsSyntaxError("a do_while cannot be differentiated; repeat the kernel from Python instead")
     flag = _flag(frame, _arguments(node.test, graph.do_while)["flag"])
-    frame.builder.begin_repeat()
+    if not frame.stepper:
+        frame.builder.begin_repeat()
     _trace_whole(frame, node, "a do_while; set its flag to 0")
-    frame.builder.end_stage(expr.native(flag[()]))
+    if not frame.stepper:
+        frame.builder.end_stage(expr.native(flag[()]))
+    return flag[()]
 
 
 def _checkpoint(frame: Frame, node: ast.With, cp_id: ast.expr, yield_on: ast.expr) -> None:
