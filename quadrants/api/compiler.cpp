@@ -71,8 +71,11 @@ Artifact compile(ir::Function& function, const CompileOptions& options, Listing*
     if (explanation && pass != "trace") explanation->stages.push_back({std::string(pass), seconds});
     if (dumps(pass)) dump(pass, ir::to_text(after));
   };
-  ir::run_pipeline(function,
-                   {.for_lanes = !gpu, .fast_math = options.fast_math, .verify = options.verify, .observe = observe});
+  ir::run_pipeline(function, {.for_lanes = !gpu,
+                              .fast_math = options.fast_math,
+                              .in_order = options.in_order && !gpu,
+                              .verify = options.verify,
+                              .observe = observe});
   if (listing) listing->ir = ir::to_text(function);
 
   codegen::CommonOptions common{.fast_math = options.fast_math, .verify = options.verify};

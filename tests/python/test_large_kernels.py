@@ -10,7 +10,7 @@ import quadrants as qd
 
 pytestmark = pytest.mark.filterwarnings("ignore:this static loop")
 Array = qd.types.ndarray()
-STAGES = 130
+STAGES = 260
 
 
 @qd.pyfunc

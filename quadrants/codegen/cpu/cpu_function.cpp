@@ -239,8 +239,8 @@ void CpuFunction::print(uint32_t site, llvm::ArrayRef<Value*> words) {
 
 void CpuFunction::poll(ir::Value loop) {
   const ir::Function& f = kernel.function;
-  const auto trips = f.trip_count(loop);
-  if (trips && static_cast<float>(*trips) * (ir::cost_of(f, f.region(loop)).cycles + 1) < kMaxUnpolledCycles) return;
+  const auto trips = static_cast<float>(kernel.ranges.most_trips(loop));
+  if (trips < kMaxUnpolledCycles && trips * (ir::cost_of(f, f.region(loop)).cycles + 1) < kMaxUnpolledCycles) return;
   Value* flag = scalar.advance(function->getArg(0), offsetof(abi::Launch, stop));
   scalar.exit_if(ir.CreateIsNotNull(ir.CreateLoad(ir.getInt32Ty(), flag, true)), [&] { leave(); });
 }

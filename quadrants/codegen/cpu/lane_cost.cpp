@@ -55,6 +55,30 @@ bool is_short_list(const ir::Function& function, ir::Value loop) {
   return function[loop].op == Op::Loop || function[function.operand(loop, 1)].op == Op::Load;
 }
 
+bool is_batch_of_systems(const ir::Function& function, ir::Value loop, const ir::LaneShapes& shapes) {
+  constexpr int64_t kMinAccesses = 8;
+  constexpr int64_t kMinSystems = 4;
+  bool are_few = false;
+  int64_t side_by_side = 0;
+  int64_t scattered = 0;
+  int64_t strided = 0;
+  function.walk(function.region(loop), [&](ir::Value value) {
+    if (!is_access(function[value].op) || function.array_of(value).space == ir::Space::Local) return;
+    const auto indices = function.indices(value);
+    if (ir::adjacent_index(function, value) == shapes.lane_index()) {
+      const ir::Array& array = function.array_of(value);
+      const int64_t extent = array.axes[std::ranges::find(indices, shapes.lane_index()) - indices.begin()].extent;
+      are_few |= extent != ir::kDynamic && extent < kMinSystems;
+      side_by_side += indices.size() > array.element_rank + 1;
+    } else if (std::ranges::count(indices, shapes.lane_index()) != 0) {
+      ++strided;
+    } else {
+      scattered += std::ranges::any_of(indices, [&](ir::Value index) { return !shapes[index].is_uniform(); });
+    }
+  });
+  return !are_few && side_by_side >= kMinAccesses && 4 * side_by_side >= scattered + strided;
+}
+
 float LaneCost::trips(ir::Value loop) const {
   if (const auto fixed = f_.trip_count(loop)) return static_cast<float>(*fixed);
   return is_short_list(f_, loop) ? 12 : 100;

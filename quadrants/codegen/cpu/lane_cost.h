@@ -10,6 +10,10 @@ namespace qd::codegen {
 // A guess: a bound that is read from memory is usually the length of a short list, and a `while` is short too.
 bool is_short_list(const ir::Function& function, ir::Value loop);
 
+// Whether the iterations look like copies of one system whose state lies side by side, as in `x[part, env]`. Those tend
+// to take the same branches and to compute the same indices, which no estimate of divergence would credit.
+bool is_batch_of_systems(const ir::Function& function, ir::Value loop, const ir::LaneShapes& shapes);
+
 // Estimates the cycles that one iteration of a loop takes. It is meant to rank ways to spread that loop over lanes.
 class LaneCost {
  public:

@@ -87,14 +87,15 @@ std::string_view LanePlanner::obstacle(ir::Value loop, int lanes) const {
   return iterations_may_wait(f_, loop, uses_) ? "its iterations may wait for each other" : "";
 }
 
-std::optional<std::vector<Combine>> LanePlanner::independent_rounds(ir::Value loop) const {
+std::optional<std::vector<Combine>> LanePlanner::independent_rounds(ir::Value loop, bool is_batch) const {
   const ir::Region& body = f_.region(loop);
   bool plain = f_.integer(body.yields[0]) == 1;
   std::set<ir::ArrayId> own_locals;
   f_.walk(body, [&](ir::Value value) {
     const Op op = f_[value].op;
-    // A failed assertion leaves exactly the effects of the rounds before it.
-    plain &= op != Op::Check;
+    // A failed assertion leaves exactly the effects of the rounds before it. Checks that are ours, and not the
+    // program's, carry their conditions.
+    plain &= op != Op::Check || (is_batch && !f_.constant(f_.operand(value, 0)));
     if (op == Op::Declare) own_locals.insert(f_[value].imm);
     if (!is_access(op)) return;
     plain &= (op == Op::Load || op == Op::Store) &&
@@ -115,19 +116,24 @@ std::optional<std::vector<Combine>> LanePlanner::independent_rounds(ir::Value lo
 }
 
 // Inner loops are planned first. A loop takes the lanes from those inside it if it makes better use of them.
-void LanePlanner::plan_inner(const ir::Region& region, InnerPlan& plan) const {
+void LanePlanner::plan_inner(const ir::Region& region, InnerPlan& plan, bool is_outermost) const {
   for (const ir::Value node : region.nodes) {
     if (!f_.is_control(node)) continue;
-    for (const ir::Region& inner : f_.control(node).regions) plan_inner(inner, plan);
+    for (const ir::Region& inner : f_.control(node).regions)
+      plan_inner(inner, plan, is_outermost && !is_loop(f_[node].op));
     if (f_[node].op != Op::For) continue;
     const ir::Region& body = f_.region(node);
     const ir::Cost cost = ir::cost_of(f_, body);
-    const bool masked = is_short_list(f_, node);
-    int lanes = cost.nodes <= kMaxVectorLoopNodes ? natural_lanes(node, cost) : 1;
-    if (masked && options_.lanes == 0) lanes = std::min(lanes, options_.level.register_bits / 32);
-    auto combines = lanes > 1 && obstacle(node, lanes).empty() ? independent_rounds(node) : std::nullopt;
-    if (!combines) continue;
+    const bool is_large = cost.nodes > kMaxVectorLoopNodes;
+    if (is_large && !is_outermost) continue;
+    int lanes = natural_lanes(node, cost);
     const ir::LaneShapes shapes(f_, node);
+    const bool is_batch = is_outermost && cost.has_loops && is_batch_of_systems(f_, node, shapes);
+    const bool masked = is_short_list(f_, node) || is_batch;
+    if (masked && options_.lanes == 0) lanes = std::min(lanes, options_.level.register_bits / 32);
+    if (lanes == 1 || (is_large && !is_batch) || !obstacle(node, lanes).empty()) continue;
+    auto combines = independent_rounds(node, is_batch);
+    if (!combines) continue;
     const LaneCost vector(f_, shapes, options_.level, lanes);
     const float scalar_round = LaneCost(f_, shapes, options_.level, 1).of(body, plan.cycles) + 1;
     const float trips = vector.trips(node);
@@ -135,7 +141,7 @@ void LanePlanner::plan_inner(const ir::Region& region, InnerPlan& plan) const {
     // Half of a masked last vector is idle, on average.
     const float cycles = kVectorLoopSetup + (masked ? (trips + static_cast<float>(lanes) / 2) * vector.of(body)
                                                     : (trips - remainder) * vector.of(body) + remainder * scalar_round);
-    if (options_.lanes == 0 && cycles > kClearGain * trips * scalar_round) continue;
+    if (options_.lanes == 0 && !is_batch && cycles > kClearGain * trips * scalar_round) continue;
     plan.loops[node] = {lanes, masked, std::move(*combines)};
     plan.cycles[node] = cycles;
     // What remains for the scalar loop is too little to be worth more code.
@@ -146,7 +152,7 @@ void LanePlanner::plan_inner(const ir::Region& region, InnerPlan& plan) const {
 VectorLoops LanePlanner::plan_serial(const ir::Region& task) const {
   local_bytes(f_, task, kMaxLocalBytes);
   InnerPlan inner;
-  plan_inner(task, inner);
+  plan_inner(task, inner, true);
   return std::move(inner.loops);
 }
 
@@ -197,10 +203,11 @@ LanePlan LanePlanner::plan_parallel(ir::Value loop) const {
   if (cost.nodes <= kMaxInteriorNodes) plan.interior = ir::interior_of(f_, loop);
   const ir::LaneShapes shapes(f_, loop, plan.interior);
   InnerPlan inner;
-  plan_inner(body, inner);
+  plan_inner(body, inner, false);
   const float scalar = LaneCost(f_, shapes, options_.level, 1).of(body, inner.cycles) + 1;
   plan.cycles = LaneCost(f_, shapes, options_.level, plan.lanes).of(body) + 1 / static_cast<float>(plan.lanes);
-  if (plan.lanes == 1 || (options_.lanes == 0 && scalar < kClearGain * plan.cycles)) {
+  if (plan.lanes == 1 ||
+      (options_.lanes == 0 && scalar < kClearGain * plan.cycles && !is_batch_of_systems(f_, loop, shapes))) {
     if (plan.lanes != 1) plan.why_one_lane = "lanes are estimated to be slower than one iteration at a time";
     plan.lanes = 1;
     plan.cycles = scalar;
@@ -209,10 +216,14 @@ LanePlan LanePlanner::plan_parallel(ir::Value loop) const {
 
   // Nothing above depends on the number of threads, so neither does any rounding.
   plan.accumulator_lanes = plan.lanes;
-  for (const auto& [alias_class, usage] : memory_usage(f_, loop, uses_).by_class) {
-    plan.in_order |= usage == Usage::Ordered || (usage == Usage::Contended && options_.in_order);
+  const ir::MemoryUsage memory = memory_usage(f_, loop, uses_);
+  bool lanes_conflict = false;
+  for (const auto& [alias_class, usage] : memory.by_class) {
+    if (usage != Usage::Ordered && (usage != Usage::Contended || !options_.in_order)) continue;
+    plan.in_order = true;
+    lanes_conflict |= !memory.owned_in_row.contains(alias_class);
   }
-  if (plan.in_order) {
+  if (lanes_conflict) {
     plan.lanes = 1;
     plan.why_one_lane = "its iterations may depend on each other, so one thread runs them in order";
   }

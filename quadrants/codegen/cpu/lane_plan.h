@@ -61,8 +61,8 @@ class LanePlanner {
   // Why a loop must not run on that many lanes, or nothing.
   std::string_view obstacle(ir::Value loop, int lanes) const;
   void plan_stores(ir::Value loop, LanePlan& plan) const;
-  std::optional<std::vector<Combine>> independent_rounds(ir::Value loop) const;
-  void plan_inner(const ir::Region& region, InnerPlan& plan) const;
+  std::optional<std::vector<Combine>> independent_rounds(ir::Value loop, bool is_batch) const;
+  void plan_inner(const ir::Region& region, InnerPlan& plan, bool is_outermost) const;
 
   const ir::Function& f_;
   std::span<const uint32_t> uses_;

@@ -20,6 +20,9 @@ using llvm::Value;
 constexpr size_t kPieceSize = 3000;
 constexpr size_t kMaxWholeSize = 3 * kPieceSize;
 constexpr size_t kMaxBlockSize = kPieceSize / 2;
+// A loop that has been cut pays for that in each round. Branches keep the back end nearly linear for longer.
+constexpr size_t kMaxBranchyLoopSize = 8 * kPieceSize;
+constexpr size_t kMaxSizeForEachJoin = 150;
 const llvm::Align kFrameAlignment(64);
 
 void promote_stack_slots(llvm::Function& function) {
@@ -92,25 +95,32 @@ class Splitter {
   std::vector<BasicBlock*> distribute_blocks() {
     std::vector<BasicBlock*> blocks;
     std::vector<size_t> starts{0};  // in instructions
+    std::vector<size_t> joins{0};   // at which values meet, before each block
     llvm::DenseMap<BasicBlock*, size_t> positions;
     for (BasicBlock& block : whole_) {
       positions[&block] = blocks.size();
       blocks.push_back(&block);
       starts.push_back(starts.back() + block.size());
+      joins.push_back(joins.back() + (block.phis().empty() ? 0 : 1));
     }
     llvm::Function* piece = nullptr;
     size_t piece_start = 0;
-    size_t loop_end = 0;  // of the small loop that was entered last
+    size_t loop_end = 0;  // of the outermost loop that stays whole
+    size_t small_loop_end = 0;
     for (size_t i = 1; i < blocks.size(); ++i) {
       size_t end = 0;
       for (BasicBlock* from : llvm::predecessors(blocks[i])) end = std::max(end, positions[from] + 1);
-      const bool starts_large_loop = end > i && starts[end] - starts[i] > kPieceSize;
+      const size_t loop_size = end > i ? starts[end] - starts[i] : 0;
+      const bool is_branchy =
+          end > i && loop_size <= std::min(kMaxBranchyLoopSize, (joins[end] - joins[i]) * kMaxSizeForEachJoin);
+      const bool starts_large_loop = i >= loop_end && loop_size > kPieceSize && !is_branchy;
       if (!piece || starts_large_loop || (i >= loop_end && starts[i] - piece_start >= kPieceSize)) {
         piece = add_piece();
         piece_start = starts[i];
       }
       if (!starts_large_loop) loop_end = std::max(loop_end, end);
-      if (i < loop_end) in_small_loops_.insert(blocks[i]);
+      if (loop_size <= kPieceSize) small_loop_end = std::max(small_loop_end, end);
+      if (i < small_loop_end) in_small_loops_.insert(blocks[i]);
       piece->splice(piece->end(), &whole_, blocks[i]->getIterator());
     }
     return blocks;

@@ -82,14 +82,18 @@ size_t AccessEmitter::emit(std::span<const ir::Value> nodes, Value* mask) {
   switch (first.op) {
     case Op::Load:
     case Op::VolatileLoad: {
-      const LlvmValues loaded = by_record(run, [&](Run part) { return load(part, mask); });
+      const LlvmValues loaded = by_record(run, [&](Run part) {
+        return by_agreement(part[0], mask, [&](const LaneAddress& at) { return load(part, at, mask); });
+      });
       for (size_t i = 0; i < count; ++i) values_.set_plain(run[i], from_memory(loaded[i], f_.type_of(run[i])));
       break;
     }
     case Op::Store:
       by_record(run, [&](Run part) {
-        emit_store(part, mask);
-        return LlvmValues{};
+        return by_agreement(part[0], mask, [&](const LaneAddress& at) {
+          emit_store(part, at, mask);
+          return LlvmValues{};
+        });
       });
       break;
     case Op::Reduce:
@@ -146,7 +150,21 @@ LaneAddress AccessEmitter::narrow_address(ir::Value access) {
           .step = ir_.getInt64(0)};
 }
 
-LaneAddress AccessEmitter::address(ir::Value access) {
+LlvmValues AccessEmitter::by_agreement(ir::Value access, Value* mask,
+                                       llvm::function_ref<LlvmValues(const LaneAddress&)> move) {
+  const auto apart = [&] { return move(address(access)); };
+  if (!values_.shapes().may_agree(f_, access)) return apart();
+  Value* lane = mask ? lanes_.first_lane(mask) : ir_.getInt64(0);
+  Value* agree = ir_.getTrue();
+  for (const ir::Value index : f_.indices(access)) {
+    if (!values_.shape(index).is_varying()) continue;
+    Value* differs = ir_.CreateICmpNE(values_.held(index), lanes_.splat(values_.in_lane(index, lane)));
+    agree = ir_.CreateAnd(ir_.CreateNot(lanes_.any(lanes_.both(mask, lanes_.to_mask(differs)))), agree);
+  }
+  return lanes_.choose(agree, [&] { return move(address(access, lane)); }, apart, Lanes::Odds::Likely);
+}
+
+LaneAddress AccessEmitter::address(ir::Value access, Value* lane) {
   const ir::Array& array = f_.array_of(access);
   if (lanes_.can.narrow_offsets && array.small) return narrow_address(access);
   const bool per_lane = array.space == ir::Space::Local && lanes_.count > 1;
@@ -164,7 +182,9 @@ LaneAddress AccessEmitter::address(ir::Value access) {
     if (index == ir::kNoValue) continue;
     const ir::LaneShape shape = values_.shape(index);
     Value* bytes = stride(array, axis);
-    if (shape.is_varying()) {
+    if (shape.is_varying() && lane) {
+      add(offset, ir_.CreateMul(ir_.CreateSExt(values_.in_lane(index, lane), ir_.getInt64Ty()), bytes));
+    } else if (shape.is_varying()) {
       llvm::Type* type = array.small ? ir_.getInt32Ty() : ir_.getInt64Ty();
       add(at.varying, ir_.CreateMul(ir_.CreateSExt(values_.held(index), lanes_.vector_of(type)),
                                     lanes_.splat(ir_.CreateTrunc(bytes, type))));
@@ -220,9 +240,8 @@ LlvmValues AccessEmitter::stored_vectors(Run run) const {
   return vectors;
 }
 
-LlvmValues AccessEmitter::load(Run run, Value* mask) {
+LlvmValues AccessEmitter::load(Run run, const LaneAddress& at, Value* mask) {
   const Type type = f_.type_of(run[0]);
-  const LaneAddress at = address(run[0]);
   const bool is_volatile = f_[run[0]].op == Op::VolatileLoad;
   LlvmValues loaded;
   if (at.is_uniform()) {
@@ -248,9 +267,8 @@ LlvmValues AccessEmitter::load(Run run, Value* mask) {
   return loaded;
 }
 
-void AccessEmitter::emit_store(Run run, Value* mask) {
+void AccessEmitter::emit_store(Run run, LaneAddress at, Value* mask) {
   const Type type = f_.array_of(run[0]).type;
-  LaneAddress at = address(run[0]);
   if (!at.is_uniform()) {
     at.streams = target_.streams(run[0]);
     const LaneMemory memory(lanes_, at, lanes_.memory_type(type), std::ssize(run), mask);

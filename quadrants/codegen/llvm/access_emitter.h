@@ -37,7 +37,11 @@ class AccessEmitter {
   // Moves a run at once where its arrays lie as their record says, and otherwise array by array.
   LlvmValues by_record(Run run, llvm::function_ref<LlvmValues(Run)> move);
   ir::Value undisplaced(ir::Value access, size_t axis, int64_t& displacement) const;
-  LaneAddress address(ir::Value access);
+  // Lanes often work on systems of one structure, side by side, and then compute the same indices. `move` gets an
+  // address that makes use of that where it holds.
+  LlvmValues by_agreement(ir::Value access, llvm::Value* mask, llvm::function_ref<LlvmValues(const LaneAddress&)> move);
+  // Given a `lane`, all lanes take its varying indices.
+  LaneAddress address(ir::Value access, llvm::Value* lane = nullptr);
   LaneAddress narrow_address(ir::Value access);
   llvm::Value* base(ir::ArrayId id);
   llvm::Value* to_memory(llvm::Value* value, Type type) const;
@@ -49,8 +53,8 @@ class AccessEmitter {
                                   llvm::function_ref<llvm::Value*(llvm::Value*)> updated) const;
   llvm::Value* update_atomically(ir::Value node, llvm::Value* address, llvm::Value* value, llvm::Value* lane) const;
 
-  LlvmValues load(Run run, llvm::Value* mask);
-  void emit_store(Run run, llvm::Value* mask);
+  LlvmValues load(Run run, const LaneAddress& at, llvm::Value* mask);
+  void emit_store(Run run, LaneAddress at, llvm::Value* mask);
   void emit_update(Run run, llvm::Value* mask);
   void emit_counter_update(ir::Value node, llvm::Value* address, llvm::Value* mask);
   void emit_reduce(ir::Value node, llvm::Value* mask);

@@ -96,43 +96,74 @@ class BodyEmitter::LoopEmitter {
     }
   }
 
-  // Long sums start afresh in each block of rounds, and the blocks are totalled in f64.
-  LlvmValues run(LlvmValues initial) {
+  // Long sums start afresh in each block of rounds, and the blocks are totalled in f64. Most loops end in their first
+  // block, and one addition in f32 then rounds the same way.
+  LlvmValues run(const LlvmValues& initial) {
     llvm::IRBuilder<>& ir = lanes_.ir;
     const auto size = std::ssize(initial);
+    const auto place = [&](size_t i) { return is_kept_apart(i) ? kept(i) : kFirst + i; };
+    const auto widened = [&](Value* sum) { return e_.math_.cast(sum, Type::F32, Type::F64); };
     llvm::SmallVector<size_t, 4> sums;
+    LlvmValues state = initial;  // and then the total of each sum's full blocks, and whether there are any
     for (size_t i = 0; i < params_.size() && e_.kernel_.fast_math; ++i) {
-      if (!ir::needs_blocks(f_, node_, i) || e_.kernel_.uses[results_[i]] == 0) continue;
+      if (!ir::needs_blocks(f_, node_, i, e_.kernel_.ranges.most_trips(node_)) || e_.kernel_.uses[results_[i]] == 0)
+        continue;
       sums.push_back(i);
-      Value* start = is_kept_apart(i) ? initial[kept(i)] : initial[kFirst + i];
-      initial.push_back(e_.math_.cast(start, Type::F32, Type::F64));
+      state.push_back(
+          llvm::ConstantFP::getNegativeZero(initial[place(i)]->getType()->getWithNewType(ir.getDoubleTy())));
     }
     if (sums.empty()) return lanes_.repeat(initial, [&](const LlvmValues& carried) { return round(carried); });
+    state.push_back(ir.getFalse());
 
-    const auto place = [&](size_t i) { return is_kept_apart(i) ? kept(i) : kFirst + i; };
-    LlvmValues last = lanes_.repeat(initial, [&](const LlvmValues& before) {
-      LlvmValues block(before.begin(), before.begin() + size);
-      for (const size_t i : sums) {
-        for (const size_t k : {kFirst + i, place(i)}) block[k] = llvm::ConstantFP::getNegativeZero(block[k]->getType());
-      }
-      block.append({ir.getTrue(), ir.getInt32(ir::kSumBlock)});
-      LlvmValues after = lanes_.repeat(block, [&](const LlvmValues& carried) {
-        LlvmValues next = round({carried.begin(), carried.begin() + size});
-        Value* left = ir.CreateSub(carried.back(), ir.getInt32(1));
-        next.append({next[0], left});
-        next[0] = ir.CreateAnd(next[0], ir.CreateIsNotNull(left));
-        return next;
-      });
-      Value* again = after[size];
-      after.truncate(size);
-      for (const size_t i : sums)
-        after.push_back(ir.CreateFAdd(before[after.size()], e_.math_.cast(after[place(i)], Type::F32, Type::F64)));
+    const auto for_each_sum = [&](auto combine) {
+      LlvmValues combined;
+      for (size_t k = 0; k < sums.size(); ++k) combined.push_back(combine(place(sums[k]), size + k));
+      return combined;
+    };
+    state = lanes_.repeat(state, [&](const LlvmValues& before) {
+      LlvmValues after = run_block({before.begin(), before.begin() + size}, sums);
+      Value* again = after.pop_back_val();
+      const auto add_block = [&] {
+        LlvmValues totals =
+            for_each_sum([&](size_t sum, size_t total) { return ir.CreateFAdd(before[total], widened(after[sum])); });
+        totals.push_back(ir.getTrue());
+        return totals;
+      };
+      const auto unchanged = [&] { return LlvmValues(before.begin() + size, before.end()); };
+      after.append(lanes_.choose(again, add_block, unchanged, Lanes::Odds::Unlikely));
       after.insert(after.begin(), again);
       return after;
     });
-    for (size_t k = 0; k < sums.size(); ++k) last[place(sums[k])] = e_.math_.cast(last[size + k], Type::F64, Type::F32);
-    last.truncate(size);
-    return last;
+    const auto of_blocks = [&](size_t sum, size_t total) {
+      Value* earlier = ir.CreateFAdd(widened(initial[sum]), state[total]);
+      return e_.math_.cast(ir.CreateFAdd(earlier, widened(state[sum])), Type::F64, Type::F32);
+    };
+    const auto of_one_block = [&](size_t sum, size_t) { return ir.CreateFAdd(initial[sum], state[sum]); };
+    const LlvmValues results = lanes_.choose(
+        state.back(), [&] { return for_each_sum(of_blocks); }, [&] { return for_each_sum(of_one_block); },
+        Lanes::Odds::Unlikely);
+    for (size_t k = 0; k < sums.size(); ++k) state[place(sums[k])] = results[k];
+    state.truncate(size);
+    return state;
+  }
+
+  // Returns the state, and then whether rounds are left.
+  LlvmValues run_block(LlvmValues state, llvm::ArrayRef<size_t> sums) {
+    llvm::IRBuilder<>& ir = lanes_.ir;
+    for (const size_t i : sums) {
+      for (const size_t k : {kFirst + i, is_kept_apart(i) ? kept(i) : kFirst + i})
+        state[k] = llvm::ConstantFP::getNegativeZero(state[k]->getType());
+    }
+    state.append({ir.getTrue(), ir.getInt32(ir::kSumBlock)});
+    state = lanes_.repeat(state, [&](const LlvmValues& carried) {
+      LlvmValues next = round({carried.begin(), carried.end() - 2});
+      Value* left = ir.CreateSub(carried.back(), ir.getInt32(1));
+      next.append({next[0], left});
+      next[0] = ir.CreateAnd(next[0], ir.CreateIsNotNull(left));
+      return next;
+    });
+    state.pop_back();
+    return state;
   }
 
   LlvmValues round(const LlvmValues& carried) {

@@ -4,13 +4,18 @@
 #include "quadrants/codegen/remarks.h"
 #include "quadrants/core/analysis/affine.h"
 #include "quadrants/core/analysis/lane_shapes.h"
+#include "quadrants/core/analysis/ranges.h"
 
 namespace qd::codegen {
 
 // What the emitters of one kernel share.
 struct KernelState {
   explicit KernelState(const ir::Function& function, bool fast_math)
-      : function(function), uses(function.count_uses()), values(function.nodes.size()), fast_math(fast_math) {}
+      : function(function),
+        uses(function.count_uses()),
+        ranges(function),
+        values(function.nodes.size()),
+        fast_math(fast_math) {}
 
   void note(const Remark& remark) const {
     if (remarks) remarks->push_back(remark);
@@ -18,6 +23,7 @@ struct KernelState {
 
   const ir::Function& function;
   const std::vector<uint32_t> uses;
+  const ir::Ranges ranges;
   std::vector<llvm::Value*> values;
   const bool fast_math;
   std::vector<Remark>* remarks = nullptr;
@@ -29,6 +35,7 @@ class ValueTable {
   ValueTable(KernelState& kernel, const Lanes& lanes, const ir::LaneShapes& shapes, TaskTarget& target)
       : kernel_(kernel), lanes_(lanes), shapes_(shapes), target_(target) {}
 
+  const ir::LaneShapes& shapes() const { return shapes_; }
   ir::LaneShape shape(ir::Value value) const { return shapes_[value]; }
   ir::Displacement displacement(ir::Value index) const {
     const auto known = shapes_.interior().known.find(index);

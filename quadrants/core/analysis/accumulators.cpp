@@ -88,15 +88,14 @@ std::optional<Combine> accumulation_of(const Function& function, Value loop, siz
   return trail ? trail->combine() : std::nullopt;
 }
 
-bool needs_blocks(const Function& function, Value loop, size_t position) {
+bool needs_blocks(const Function& function, Value loop, size_t position, int64_t most_trips) {
   // A loop that goes on with the sum of one around it gives that one a single term.
   constexpr int64_t kFewTerms = 16;
   // Following a sum takes a walk of the body. One this large never runs millions of rounds.
   constexpr size_t kMaxSteps = 1 << 21;
   const auto params = function.carried_params(loop);
   const bool is_fresh = function[function.initial_values(loop)[position]].op == Op::Const;
-  return function.type_of(params[position]) == Type::F32 &&
-         function.trip_count(loop).value_or(INT64_MAX) > (is_fresh ? 4 * kFewTerms : kFewTerms) &&
+  return function.type_of(params[position]) == Type::F32 && most_trips > (is_fresh ? 4 * kFewTerms : kFewTerms) &&
          (loop - params[0]) * params.size() <= kMaxSteps && accumulation_of(function, loop, position) == Combine::Add;
 }
 

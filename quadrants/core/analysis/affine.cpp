@@ -36,6 +36,18 @@ std::optional<int64_t> distance(const Function& function, Value from, Value to) 
   return bytes;
 }
 
+Value adjacent_index(const Function& function, Value access) {
+  const Array& array = function.array_of(access);
+  const size_t axes = array.rank() - array.element_rank;
+  int64_t element = size_of(array.type);
+  for (size_t axis = axes; axis < array.rank(); ++axis) element *= array.axes[axis].extent;
+  for (size_t axis = axes; axis-- > 0 && array.space != Space::Local;) {
+    const int64_t stride = array.axes[axis].stride;
+    if (stride == element || stride == size_of(array.type)) return function.operand(access, axis);
+  }
+  return kNoValue;
+}
+
 bool are_distinct(const Function& function, std::span<const Value> a, std::span<const Value> b) {
   for (size_t axis = 0; axis < a.size(); ++axis) {
     const Displacement first = displacement_of(function, a[axis]);

@@ -16,6 +16,9 @@ Displacement displacement_of(const Function& function, Value value);
 // is only a guess.
 std::optional<int64_t> distance(const Function& function, Value from, Value to);
 
+// The index of an access that steps from one element to the next in memory, if its layout shows one.
+Value adjacent_index(const Function& function, Value access);
+
 // Whether two index lists into one array certainly name different elements.
 bool are_distinct(const Function& function, std::span<const Value> a, std::span<const Value> b);
 

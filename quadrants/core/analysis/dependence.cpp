@@ -20,7 +20,7 @@ class UsageAnalysis {
   UsageAnalysis(const Function& function, Value loop, std::span<const uint32_t> uses)
       : f_(function), loop_(loop), uses_(uses) {}
 
-  MemoryUsage run() {
+  MemoryUsage run(Value row_counter) {
     std::map<ArrayId, Values> by_class;
     f_.walk(f_.region(loop_), [&](Value value) {
       synchronised_ |= synchronises(f_, value, uses_);
@@ -29,6 +29,9 @@ class UsageAnalysis {
     });
     find_steady_stores(f_.region(loop_));
     for (auto& [alias_class, accesses] : by_class) {
+      const Array& array = f_.array_of(accesses.front());
+      if (array.space != Space::Shared && !array.shifted_alias && separates(row_counter, accesses))
+        result_.owned_in_row.insert(alias_class);
       for (const Value access : accesses) {
         if (is_reduction(access, accesses)) result_.reductions.insert(access);
       }
@@ -220,8 +223,9 @@ class UsageAnalysis {
 
 }  // namespace
 
-MemoryUsage memory_usage(const Function& function, Value loop, std::span<const uint32_t> uses) {
-  return UsageAnalysis(function, loop, uses).run();
+MemoryUsage memory_usage(const Function& function, Value loop, std::span<const uint32_t> uses, Value row_counter) {
+  return UsageAnalysis(function, loop, uses)
+      .run(row_counter != kNoValue ? row_counter : function.counters(loop).back());
 }
 
 bool synchronises(const Function& function, Value value, std::span<const uint32_t> uses) {

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "quadrants/core/analysis/affine.h"
+
 namespace qd::ir {
 namespace {
 
@@ -166,6 +168,11 @@ bool LaneShapes::diverges(const Function& function, Value control) const {
   if (op == Op::If) return differs(function.operand(control, 0));
   return differs(function.region(control).yields[0]) ||
          (op == Op::For && std::ranges::any_of(function.operands(control).first(2), differs));
+}
+
+bool LaneShapes::may_agree(const Function& function, Value access) const {
+  return (*this)[adjacent_index(function, access)] == linear(1) &&
+         std::ranges::any_of(function.indices(access), [&](Value index) { return (*this)[index] == kVarying; });
 }
 
 }  // namespace qd::ir

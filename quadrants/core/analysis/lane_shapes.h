@@ -36,6 +36,8 @@ class LaneShapes {
   }
   // Whether lanes may take different arms of an If, or leave a loop at different times.
   bool diverges(const Function& function, Value control) const;
+  // Whether an access has varying indices, and would be contiguous if the lanes agreed on them, as `x[parent, env]` is.
+  bool may_agree(const Function& function, Value access) const;
 
   // What the shapes assume.
   const Interior& interior() const { return interior_; }

@@ -37,6 +37,11 @@ Ranges::Ranges(const Function& function) : f_(function) {
   }
 }
 
+int64_t Ranges::most_trips(Value loop) const {
+  if (f_[loop].op != Op::For) return INT64_MAX;
+  return std::max<int64_t>((*this)[f_.operand(loop, 1)].high - (*this)[f_.operand(loop, 0)].low, 0);
+}
+
 Range Ranges::unwrapped(Value value) const {
   const Op op = f_[value].op;
   if (const auto constant = f_.integer(value)) return {*constant, *constant};
@@ -44,6 +49,10 @@ Range Ranges::unwrapped(Value value) const {
   if (op == Op::ThreadIndex) return threads_;
   if (const auto bounds = f_.counter_bounds(value); !bounds.empty()) {
     return {(*this)[bounds[0]].low, std::max((*this)[bounds[0]].low, (*this)[bounds[1]].high - 1)};
+  }
+  if (op == Op::Result && f_[f_.owner(value)].op == Op::If) {
+    const auto of_arm = [&](size_t arm) { return (*this)[f_.region(f_.owner(value), arm).yields[f_.position(value)]]; };
+    return {std::min(of_arm(0).low, of_arm(1).low), std::max(of_arm(0).high, of_arm(1).high)};
   }
   if (info(op).effect != Effect::Pure) return {};
   const auto operands = f_.operands(value);

@@ -24,6 +24,8 @@ class Ranges {
   Range operator[](Value value) const { return value < ranges_.size() ? ranges_[value] : unwrapped(value); }
   // As if the last operation were exact.
   Range unwrapped(Value value) const;
+  // Of a For or a Loop.
+  int64_t most_trips(Value loop) const;
 
  private:
   const Function& f_;

@@ -12,7 +12,8 @@ constexpr size_t kMaxGroup = 16;
 
 class AtomicClassifier : public Rewriter {
  public:
-  explicit AtomicClassifier(Function& function) : Rewriter(function), uses_(function.count_uses()) {}
+  AtomicClassifier(Function& function, bool in_order)
+      : Rewriter(function), uses_(function.count_uses()), in_order_(in_order) {}
 
  private:
   // Local arrays, and all memory in a serial task, have one user.
@@ -25,6 +26,8 @@ class AtomicClassifier : public Rewriter {
 
   bool is_plain_update(Value value) const {
     if (old[value].op != Op::Atomic) return false;
+    if (in_order_ && usage_of(value) != Usage::Reduced && usage_.owned_in_row.contains(old.array_of(value).alias_class))
+      return true;
     // A retry loop would hide the conflict that makes its loop serial.
     return usage_of(value) == Usage::Owned || (old.is_scaling(value) && !usage_.conflicts.empty());
   }
@@ -106,11 +109,12 @@ class AtomicClassifier : public Rewriter {
   }
 
   std::vector<uint32_t> uses_;
+  bool in_order_;
   MemoryUsage usage_;
 };
 
 }  // namespace
 
-void classify_atomics(Function& function) { AtomicClassifier(function).run(); }
+void classify_atomics(Function& function, bool in_order) { AtomicClassifier(function, in_order).run(); }
 
 }  // namespace qd::ir

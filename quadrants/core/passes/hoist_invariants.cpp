@@ -8,6 +8,8 @@ namespace {
 
 // A costly node may stand under a condition that rarely holds.
 constexpr float kMaxCyclesBeforeInnerLoop = 12;
+// From a larger loop, values would go only as far as the stack, and many come from branches that are rarely taken.
+constexpr Value kMaxNodes = 1500;
 
 class InvariantHoisting : public Rewriter {
  public:
@@ -26,7 +28,8 @@ class InvariantHoisting : public Rewriter {
   }
 
   void rewrite(Value value) override {
-    if (old[value].op == Op::Parallel || old[value].op == Op::For) hoist_from(value);
+    const Op op = old[value].op;
+    if (op == Op::Parallel || (op == Op::For && value - old.region(value).params[0] <= kMaxNodes)) hoist_from(value);
     if (!hoisted_[value]) copy(value);
   }
 

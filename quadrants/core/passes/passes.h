@@ -43,6 +43,10 @@ void remove_unused_arrays(Function& function);
 // around at most once.
 void prove_checks(Function& function);
 
+// Where iterations along the last axis of a parallel loop may meet, moves there an axis along which they cannot, if
+// memory runs along it too. Iterations that meet keep their order.
+void choose_lane_axis(Function& function);
+
 // Joins neighbouring parallel loops over one range, where neither can fail and each iteration needs only its own
 // results. That saves a pass over memory, and a meeting of the threads. Runs after prove_checks.
 void fuse_loops(Function& function);
@@ -55,8 +59,9 @@ void split_tasks(Function& function);
 void hoist_invariants(Function& function);
 
 // Weakens each Atomic as far as is safe: to a load and a store, a Reduce or a Scatter. Warns of a loop whose
-// iterations evidently depend on each other. Needs tasks.
-void classify_atomics(Function& function);
+// iterations evidently depend on each other. Needs tasks. With `in_order`, one thread runs any loop whose iterations
+// may meet.
+void classify_atomics(Function& function, bool in_order = false);
 
 // Combines in a variable what a For scatters to the same element in every round, and scatters that once. Like any
 // reordered reduction, this needs fast math.

@@ -10,35 +10,38 @@ namespace {
 
 struct Pass {
   std::string_view name;
-  void (*run)(Function&);
+  void (*run)(Function&, const PipelineOptions&);
   bool PipelineOptions::* needs = nullptr;
 };
 
-#define PASS(function) \
-  Pass { #function, function }
+#define PASS(function, ...)                                                          \
+  Pass {                                                                             \
+    #function, [](Function& f, const PipelineOptions&) { function(f); }, __VA_ARGS__ \
+  }
 // clang-format off
 constexpr std::array kPasses{
     PASS(lower_checkpoints),
     PASS(lower_recursion),
     PASS(lower_random),
     PASS(resolve_shared_locals),
-    Pass{"lower_stages_in_order", lower_stages_in_order, &PipelineOptions::for_lanes},
+    PASS(lower_stages_in_order, &PipelineOptions::for_lanes),
     PASS(lower_stages),
-    Pass{"nest_short_axes", nest_short_axes, &PipelineOptions::for_lanes},
+    PASS(nest_short_axes, &PipelineOptions::for_lanes),
     PASS(unroll_short_loops),
     PASS(promote_locals),
     PASS(remove_unused_arrays),
     PASS(prove_checks),
     PASS(remove_dead_code),
-    Pass{"fuse_loops", fuse_loops, &PipelineOptions::for_lanes},
+    PASS(choose_lane_axis, &PipelineOptions::for_lanes),
+    PASS(fuse_loops, &PipelineOptions::for_lanes),
     PASS(split_tasks),
     PASS(hoist_invariants),
-    PASS(classify_atomics),
-    Pass{"sum_scatters", sum_scatters, &PipelineOptions::fast_math},
+    Pass{"classify_atomics", [](Function& f, const PipelineOptions& options) { classify_atomics(f, options.in_order); }},
+    PASS(sum_scatters, &PipelineOptions::fast_math),
     PASS(forward_loads),
     PASS(cache_loop_elements),
-    Pass{"widen_sums", widen_sums, &PipelineOptions::fast_math},
-    Pass{"narrow_integers", narrow_integers, &PipelineOptions::for_lanes},
+    PASS(widen_sums, &PipelineOptions::fast_math),
+    PASS(narrow_integers, &PipelineOptions::for_lanes),
     PASS(cluster_accesses),
     PASS(remove_dead_code),
     PASS(relax_exit_values),
@@ -53,7 +56,7 @@ void run_pipeline(Function& function, const PipelineOptions& options) {
   for (const Pass& pass : kPasses) {
     if (pass.needs && !(options.*pass.needs)) continue;
     const auto start = std::chrono::steady_clock::now();
-    pass.run(function);
+    pass.run(function, options);
     const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
     if (options.observe) options.observe(pass.name, function, elapsed.count());
     if (options.verify) verify(function);
