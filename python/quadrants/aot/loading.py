@@ -131,9 +131,9 @@ class Module(Mapping[str, LoadedKernel]):
         storages = [storage_of(name, field) for name, field in fields.items()]
         self.fields: Mapping[str, Any] = types.MappingProxyType(fields)
         self._kernels: dict[str, LoadedKernel] = {}
-        for number, stored in enumerate(loaded.contents.kernels):
-            kind = ResumableLoadedKernel if stored.result.name == terms.YIELDED else LoadedKernel
-            self._kernels[stored.name] = kind(loaded, number, storages)
+        for number, kernel in enumerate(loaded.contents.kernels):
+            kind = ResumableLoadedKernel if kernel.result.name == terms.YIELDED else LoadedKernel
+            self._kernels[kernel.name] = kind(loaded, number, storages)
 
     def __getitem__(self, name: str) -> LoadedKernel:
         if name not in self._kernels:

@@ -217,7 +217,7 @@ def kernel(
     one graph, and the body may use `qd.graph`. Neither changes results. With `checkpoints` too, the body may use
     `qd.checkpoint`, and a launch returns a `qd.GraphStatus`.
     """
-    kind = Kernel
+    kind: Callable[..., Kernel] = Kernel
     if checkpoints:
         from quadrants.lang.resumable import ResumableKernel
 

@@ -49,7 +49,8 @@ class ResumableKernel(Kernel):
     def resume(self, /, *args: Any, from_checkpoint: Any, **kwargs: Any) -> GraphStatus:
         """Launch again, from the start of that checkpoint's body. The loops before it are skipped."""
         arguments = self._arguments(args, kwargs)
-        labels = list(self._specialize(arguments).result_type.labels.values())
+        traced: Any = self._specialize(arguments)
+        labels = list(traced.result_type.labels.values())
         number = checkpoints.number_to_resume(self._source.name, from_checkpoint, labels)
         return super().__call__(*arguments[:-1], number)
 

@@ -121,7 +121,7 @@ def stream_parallel() -> AbstractContextManager[None]:
 def queue_of(stream: Stream | None) -> _core.Queue | None:
     if stream is not None and not isinstance(stream, Stream):
         raise TypeError(f"qd_stream must come from qd.create_stream(), and cannot be a {type(stream).__name__}")
-    return stream and stream._live()
+    return None if stream is None else stream._live()
 
 
 def refusal(kernel: str, feature: str) -> QuadrantsRuntimeError:

@@ -8,4 +8,4 @@ static void build(Chain& chain, float* const* arrays, int n) {
   }
 }
 
-extern "C" void graph_chain(float* const* arrays, int n) { replay(build, arrays, n); }
+extern "C" void graph_row(float* const* arrays, int n) { replay(build, arrays, n); }
