@@ -96,6 +96,8 @@ TEST(StoredArtifact, IsRefusedIfTheRuntimeCouldNotFollowIt) {
   const std::vector<std::pair<std::string_view, std::function<void(Artifact&)>>> faults{
       {"target is unknown", [](Artifact& a) { a.target = "z80"; }},
       {"import is outside", [](Artifact& a) { a.image.imports[0].offset = 2; }},
+      {"flag is outside", [](Artifact& a) { a.launch = {.kind = LaunchNode::Kind::Repeat, .flag = {.offset = 4096}}; }},
+      {"flag is outside", [](Artifact& a) { a.launch = {.kind = LaunchNode::Kind::When, .flag = {.slot = 99}}; }},
       {"task is outside", [](Artifact& a) { a.launch.children[0].entry = 1; }},
       {"slot is out of range", [](Artifact& a) { a.signature.arrays[0].rank = 2; }},
       {"slot is out of range", [](Artifact& a) { a.gpu_tasks[0].slots = {99}; }},

@@ -124,6 +124,21 @@ def test_loops_nest_and_follow_each_other(qd_arch):
         assert log.to_numpy().tolist() == [33, 32, 31, 22, 21, 11, 99, 0]
 
 
+@pytest.mark.filterwarnings("error")
+def test_a_loop_of_one_iteration_is_no_race(qd_arch):
+    @qd.kernel(graph=True)
+    def tripled(left: Flag) -> qd.i32:
+        product = 1
+        while qd.graph.do_while(left):
+            for _ in range(1):
+                left[()] = left[()] - 1
+            for _ in range(1):
+                product = product * 3
+        return product
+
+    assert tripled(on_device(4)) == 81
+
+
 def test_a_flag_may_be_a_member_or_a_field(qd_arch):
     @dataclasses.dataclass
     class State:

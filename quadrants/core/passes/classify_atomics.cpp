@@ -84,7 +84,7 @@ class AtomicClassifier : public Rewriter {
 
   void examine(Value loop) {
     usage_ = memory_usage(old, loop, uses_);
-    if (usage_.conflicts.empty()) return;
+    if (usage_.conflicts.empty() || (old.counters(loop).size() == 1 && old.trip_count(loop) == 1)) return;
     const Value load = usage_.conflicts.front();
     b.function().warnings.push_back({"this loop runs serially, because it reads elements of '" +
                                          old.array_of(load).name +

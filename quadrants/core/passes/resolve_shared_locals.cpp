@@ -56,6 +56,7 @@ class SharedLocals : public Rewriter {
              "this loop cannot run in blocks of threads, because " + reason);
     }
     serial_loops_.insert(loop);
+    if (old.counters(loop).size() == 1 && old.trip_count(loop) == 1) return;
     b.function().warnings.push_back({"this loop runs serially, because " + reason, old[load].location});
   }
 
