@@ -233,15 +233,16 @@ TEST(HoistInvariants, MovesPureNodesAsFarOutAsTheirOperandsAllow) {
 
 TEST(ClassifyAtomics, WeakensAsFarAsIsSafe) {
   const auto in_task = [](const string& body) { return task(each_i("%k:i32 = load @1 %i " + body)); };
-  expect_rewrite(classify_atomics, in_task("%o:i32 = atomic add @0 %i %k"),
+  const auto classify = [](Function& function) { classify_atomics(function); };
+  expect_rewrite(classify, in_task("%o:i32 = atomic add @0 %i %k"),
                  in_task("%o:i32 = load @0 %i  %n:i32 = add %o %k  store @0 %i %n"));
-  expect_rewrite(classify_atomics, in_task("%o:i32 = atomic min @0 i32:0 %k"), in_task("reduce min @0 i32:0 %k"));
-  expect_rewrite(classify_atomics, in_task("%o:i32 = atomic add @0 %k %i"), in_task("scatter add @0 %k %i"));
-  expect_rewrite(classify_atomics, task("%o:i32 = atomic add @0 i32:0 i32:1"),
+  expect_rewrite(classify, in_task("%o:i32 = atomic min @0 i32:0 %k"), in_task("reduce min @0 i32:0 %k"));
+  expect_rewrite(classify, in_task("%o:i32 = atomic add @0 %k %i"), in_task("scatter add @0 %k %i"));
+  expect_rewrite(classify, task("%o:i32 = atomic add @0 i32:0 i32:1"),
                  task("%o:i32 = load @0 i32:0  %n:i32 = add %o i32:1  store @0 i32:0 %n"));
-  expect_unchanged(classify_atomics, in_task("%o:i32 = atomic add @0 i32:0 i32:1  store @1 %i %o"));
-  expect_unchanged(classify_atomics, in_task("%o:i32 = atomic add @0 %i %k  %v:i32 = load @2 %k"));
-  expect_unchanged(classify_atomics, in_task("%o:i32 = atomic add @3 %i %k"));
+  expect_unchanged(classify, in_task("%o:i32 = atomic add @0 i32:0 i32:1  store @1 %i %o"));
+  expect_unchanged(classify, in_task("%o:i32 = atomic add @0 %i %k  %v:i32 = load @2 %k"));
+  expect_unchanged(classify, in_task("%o:i32 = atomic add @3 %i %k"));
 }
 
 string store_then_load(const string& between) {
