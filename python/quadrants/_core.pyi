@@ -480,13 +480,14 @@ class LoadedModule:
     def storage(self, field: int, /) -> Storage | None: ...
 
 class DerivativeOptions:
+    derivatives: dict[int, int]
+    repeats: dict[int, int]
     def __init__(self, derivatives: dict[int, int], check_bounds: bool, tape_bytes: int, /) -> None: ...
 
 class ArrayUse:
     needed: bool
     read_first: bool
     written: bool
-    elementwise: bool
     reads_at: int | None
     writes_at: int | None
 
@@ -522,4 +523,5 @@ def recording_of(
     companions: Sequence[tuple[int, Factor]] | None,
     /,
 ) -> Derived: ...
+def written_by(kernel: Kernel, /) -> set[int]: ...
 def intercept_launches(interceptor: Callable[[Any, tuple[Any, ...]], Any] | None, /) -> None: ...

@@ -65,6 +65,7 @@ std::shared_ptr<Kernel> forward_of(const Kernel& kernel, const SharedRuntime& ru
 DerivedKernels reverse_of(const Kernel& kernel, const SharedRuntime& runtime, ad::Options options, bool fast_math) {
   options = for_runtime(std::move(options), *runtime);
   ad::Derived derived = ad::reverse(kernel.traced(), options);
+  if (!options.repeats.empty()) return compilable(std::move(derived), runtime, fast_math);
   ir::Function reverse = std::exchange(derived.reverse, std::nullopt).value();
   DerivedKernels made = compilable(std::move(derived), runtime, fast_math);
   made.reverse_kernel =
@@ -80,6 +81,14 @@ DerivedKernels recording_of(const Kernel& kernel, const SharedRuntime& runtime, 
                     runtime, fast_math);
 }
 
+std::set<ir::ArrayId> written_by(const Kernel& kernel) {
+  std::set<ir::ArrayId> arrays;
+  for (const ir::Node& node : kernel.traced().nodes) {
+    if (ir::is_write(node.op)) arrays.insert(node.imm);
+  }
+  return arrays;
+}
+
 }  // namespace
 
 void bind_autodiff(py::module_& module) {
@@ -87,13 +96,14 @@ void bind_autodiff(py::module_& module) {
       .def(py::init([](std::map<ir::ArrayId, ir::ArrayId> derivatives, bool check_bounds, int64_t tape_bytes) {
         return ad::Options{
             .derivatives = std::move(derivatives), .check_bounds = check_bounds, .tape_bytes = tape_bytes};
-      }));
+      }))
+      .def_readonly("derivatives", &ad::Options::derivatives)
+      .def_readwrite("repeats", &ad::Options::repeats);
   py::enum_<ad::Factor>(module, "Factor").value("VALUES", ad::Factor::Values).value("VECTORS", ad::Factor::Vectors);
   py::class_<ad::ArrayUse>(module, "ArrayUse")
       .def_readonly("needed", &ad::ArrayUse::needed)
       .def_readonly("read_first", &ad::ArrayUse::read_first)
       .def_readonly("written", &ad::ArrayUse::written)
-      .def_readonly("elementwise", &ad::ArrayUse::elementwise)
       .def_readonly("reads_at", &ad::ArrayUse::reads_at)
       .def_readonly("writes_at", &ad::ArrayUse::writes_at);
   py::class_<ad::Doubt>(module, "Doubt")
@@ -110,6 +120,7 @@ void bind_autodiff(py::module_& module) {
       .def_readonly("checksums", &DerivedKernels::checksums)
       .def_readonly("bounds", &DerivedKernels::bounds);
   module.def("forward_of", forward_of).def("reverse_of", reverse_of).def("recording_of", recording_of);
+  module.def("written_by", written_by);
   module.def("intercept_launches", [](py::handle interceptor) {
     Py_XSETREF(launch_interceptor, interceptor.is_none() ? nullptr : Py_NewRef(interceptor.ptr()));
   });

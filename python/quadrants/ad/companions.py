@@ -8,12 +8,15 @@ from typing import Any
 import numpy as np
 
 from quadrants._core import Factor
+from quadrants.ad.interception import clear
 from quadrants.ad.snapshots import extents_of, identity_of
+from quadrants.ad.views import clear_where
 from quadrants.interop import pytorch
 from quadrants.lang import state
 from quadrants.lang.exception import QuadrantsRuntimeError
 from quadrants.storage.allocation import Element, Grid
 from quadrants.storage.containers import Container, Ndarray
+from quadrants.storage.fields import whole_of
 from quadrants.storage.ndarrays import make_ndarray
 from quadrants.storage.struct_fields import StructField
 
@@ -44,6 +47,17 @@ class CompanionStore:
 
     def all_of(self, array: Any) -> list[Ndarray]:
         return [companion for (identity, _), (_, companion) in self._kept.items() if identity == identity_of(array)]
+
+    def forget(self, container: Container, key: Any, component: tuple[int, ...]) -> None:
+        """The host is about to replace these scalars, so they are no longer factors."""
+        whole = whole_of(container)
+        for companion in self.all_of(whole._as_ndarray()):
+            if container is not whole:
+                component = tuple(map(int, np.unravel_index(container._whole[1], whole.element_shape)))  # type: ignore[attr-defined]
+            if key is ... and component:
+                clear_where(companion, (..., *component))
+            else:
+                clear(companion, key if key is ... else container._checked(key), component)
 
     def _vectors(self) -> list[tuple[Any, Ndarray]]:
         return [pair for (_, factor), pair in self._kept.items() if factor == Factor.VECTORS]

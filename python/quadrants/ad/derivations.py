@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import copy
 import dataclasses
+import functools
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,6 +23,9 @@ from quadrants.storage.fields import whole_of
 from quadrants.tracer.captures import PASSING, Captures, Step
 from quadrants.tracer.entry import Specialization
 from quadrants.types.scalars import DataType, i64, u8, u64
+
+# Pairs of arrays' numbers: one that is passed the same array as an earlier one, and that one.
+Repeats = tuple[tuple[int, int], ...]
 
 
 def array_step(name: str, element: Element, rank: int = 1, test: Test = Test.OWN_ARRAY) -> Step:
@@ -59,8 +63,9 @@ class _Unguarded(_core.Launcher):
 class Parameters:
     """What a traced kernel is passed. Arrays go by their numbers in the IR."""
 
-    def __init__(self, trace: DerivativeTrace, heading: str) -> None:
+    def __init__(self, trace: DerivativeTrace, options: _core.DerivativeOptions, heading: str) -> None:
         self.heading, self._steps = heading, list(trace.captures.steps)
+        self._options, self._gradients = options, options.derivatives
         self._passing = [number for number, step in enumerate(self._steps) if step.test in PASSING]
         self.steps, self.fixed_storage = [self._steps[number] for number in self._passing], list(trace.fixed_storage)
         wanted = set(self._passing)
@@ -87,6 +92,23 @@ class Parameters:
             found[number] = step.fetch(found.get(step.parent), arguments)
         passed = [_frozen(found[n]) if self._steps[n].test is Test.SCALARS else found[n] for n in self._passing]
         return passed, self._fields | {number: found[step] for number, step in self._arrays.items()}
+
+    def repeats_among(self, arrays: dict[int, Any]) -> Repeats:
+        identities = {number: identity_of(array) for number, array in arrays.items()}
+        if len(set(identities.values())) == len(identities):
+            return ()
+        firsts: dict[Any, int] = {}
+        repeats = []
+        for number, identity in sorted(identities.items()):
+            gradient = identities.get(self._gradients.get(number, -1))
+            first = firsts.setdefault((identity, gradient, self.elements[number], self.ranks[number]), number)
+            if first != number:
+                repeats.append((number, first))
+        return tuple(repeats)
+
+    def options_for(self, repeats: Repeats) -> _core.DerivativeOptions:
+        self._options.repeats = dict(repeats)
+        return self._options
 
     def companion_element(self, number: int, factor: Factor) -> Element:
         return self.elements[number] if factor == Factor.VALUES else self.elements[number]._replace(dtype=u8)
@@ -149,13 +171,11 @@ class Derivation:
             )
         if len({identity_of(each.array) for each in accesses}) == len(accesses):
             return
-        # The reverse of a parallel loop is made for arrays that are distinct, or that meet only element for element.
         for one, other in itertools.combinations(accesses, 2):
-            is_shared = identity_of(one.array) == identity_of(other.array) and (one.use.written or other.use.written)
-            if is_shared and (one.doubt or other.doubt or not (one.use.elementwise and other.use.elementwise)):
+            if identity_of(one.array) == identity_of(other.array) and (one.use.written or other.use.written):
                 raise QuadrantsRuntimeError(
-                    f"{self._heading}an array that is written is passed twice, so the kernel cannot be reversed; write"
-                    " to another array"
+                    f"{self._heading}an array that is written is passed twice, to parameters that differ in their"
+                    " elements or gradients, so the kernel cannot be reversed; annotate them alike"
                 )
 
     def reverse(self, passed: Sequence[Any], accesses: list[Access]) -> None:
@@ -183,20 +203,32 @@ class Derivation:
 
 
 class Rehearsed(Specialization):
-    """A reverse that is more than one launch. Its plan tells whether it applies, and serves `explain`."""
+    """A reverse that may be more than one launch. Its plan tells whether it applies, and serves `explain`."""
 
-    def __init__(self, trace: DerivativeTrace, derived: _core.Derived, heading: str) -> None:
-        self._parameters = Parameters(trace, heading)
-        self._derivation = Derivation(derived, self._parameters)
-        log = Step("log", Source.CONSTANT, holder=scratch(u64, 0))
-        log.test, log.type, log.rank, log.number = Test.OWN_ARRAY, u64.code, 1, len(trace.fixed_storage)
-        trace.captures.add(log)
-        super().__init__(derived.reverse, trace.captures, [*trace.fixed_storage, None], None)
+    def __init__(
+        self,
+        trace: DerivativeTrace,
+        parameters: Parameters,
+        derived: _core.Derived,
+        derive: Callable[[_core.DerivativeOptions], _core.Derived],
+    ) -> None:
+        self._parameters = parameters
+        self._derivation = functools.cache(
+            lambda repeats: Derivation(derive(parameters.options_for(repeats)) if repeats else derived, parameters)
+        )
+        fields = list(trace.fixed_storage)
+        if derived.rehearsal:
+            log = Step("log", Source.CONSTANT, holder=scratch(u64, 0))
+            log.test, log.type, log.rank, log.number = Test.OWN_ARRAY, u64.code, 1, len(fields)
+            trace.captures.add(log)
+            fields.append(None)
+        super().__init__(derived.reverse, trace.captures, fields, None)
 
     def run(self, arguments: Sequence[Any]) -> None:
         passed, arrays = self._parameters.fetch(arguments)
         outer, state.thread.differentiator = state.thread.differentiator, None
         try:
-            self._derivation.reverse(passed, self._derivation.accesses(passed, arrays))
+            derivation = self._derivation(self._parameters.repeats_among(arrays))
+            derivation.reverse(passed, derivation.accesses(passed, arrays))
         finally:
             state.thread.differentiator = outer

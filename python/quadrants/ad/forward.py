@@ -16,6 +16,7 @@ from quadrants.ad.views import ViewWatch, clear_where
 from quadrants.lang.exception import QuadrantsRuntimeError
 from quadrants.lang.kernel import Kernel
 from quadrants.storage.containers import Container, Field
+from quadrants.storage.fields import whole_of
 from quadrants.storage.struct_fields import StructField
 
 
@@ -51,6 +52,7 @@ class FwdMode(Differentiator):
             clear_derivatives("dual")
         self.param.dual.from_numpy(seed.reshape(shape))
         self._watch = ViewWatch()
+        self._input: int | None = id(whole_of(self.param)._storage)  # until a kernel writes it
         self._context.enter_context(differentiating(self))
         return self
 
@@ -62,12 +64,15 @@ class FwdMode(Differentiator):
     def launch(self, kernel: Kernel, arguments: tuple[Any, ...]) -> Any:
         for container, changed in self._watch.changes(self.is_computed):
             clear_where(container.dual, changed)
-        result = kernel._derived(ForwardKernel)(*arguments)
+        forward = kernel._derived(ForwardKernel)
+        if self._input in forward._specialize(arguments).written:
+            self._input = None
+        result = forward(*arguments)
         self._watch.remember(self.is_computed)
         return result
 
     def is_computed(self, container: Container) -> bool:
-        return container is not self.param and container.has_dual()
+        return id(whole_of(container)._storage) != self._input and container.has_dual()
 
     def before_host_write(self, container: Container, key: Any = ..., component: tuple[int, ...] = ()) -> None:
         if self.is_computed(container):

@@ -8,7 +8,9 @@ from typing import Any
 from quadrants import _core
 from quadrants.ad.tracing import DerivativeTrace
 from quadrants.lang import state
+from quadrants.lang.exception import QuadrantsCompilationError
 from quadrants.lang.kernel import Kernel
+from quadrants.storage.fields import whole_of
 from quadrants.tracer.entry import Specialization, run_trace
 
 
@@ -33,7 +35,9 @@ def _is_one_launch(specialization: Any) -> bool:
     return type(specialization) is Specialization
 
 
-class ReverseKernel(DerivedKernel):
+class _Reverse(DerivedKernel):
+    _merges_repeats = False  # whether each launch goes through Python, which looks for arrays that are passed twice
+
     def __init__(self, primal: Kernel) -> None:
         super().__init__(primal)
         self._forward = primal
@@ -48,13 +52,19 @@ class ReverseKernel(DerivedKernel):
     def _trace(self, arguments: Sequence[Any], program: state.Program) -> Specialization:
         trace, _ = self._run_trace(arguments, program)
         options = trace.options("grad")
-        derived = _core.reverse_of(
-            trace.builder.finish(program.runtime, False), program.runtime, options, program.config.fast_math
+        traced, runtime, fast_math = (
+            trace.builder.finish(program.runtime, False),
+            program.runtime,
+            program.config.fast_math,
         )
-        if derived.rehearsal:
-            from quadrants.ad.derivations import Rehearsed
 
-            return Rehearsed(trace, derived, self._source.heading())
+        def derive(options: _core.DerivativeOptions) -> _core.Derived:
+            return _core.reverse_of(traced, runtime, options, fast_math)
+
+        if (derived := derive(options)).rehearsal or self._merges_repeats:
+            from quadrants.ad.derivations import Parameters, Rehearsed
+
+            return Rehearsed(trace, Parameters(trace, options, self._source.heading()), derived, derive)
         return Specialization(derived.reverse, trace.captures, trace.fixed_storage, None)
 
     def _specialize(self, arguments: tuple[Any, ...]) -> Specialization | tuple[Any]:
@@ -68,11 +78,37 @@ class ReverseKernel(DerivedKernel):
         super()._install([each for each in specializations if _is_one_launch(each)])
 
 
+class _MergingReverse(_Reverse):
+    _merges_repeats = True
+
+
+class ReverseKernel(_Reverse):
+    _merging: _MergingReverse | None = None
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if self._merging is not None:
+            return self._merging(*args, **kwargs)
+        try:
+            return super().__call__(*args, **kwargs)
+        except QuadrantsCompilationError:
+            if not self._specializations:
+                raise
+        # One launch cannot serve an array that is passed twice, if that calls for a rehearsal. Other errors recur.
+        (merging := _MergingReverse(self._forward))(*args, **kwargs)
+        self._merging = merging
+        return None
+
+
+class ForwardSpecialization(Specialization):
+    written: set[int]  # the identities of the fields' storage
+
+
 class ForwardKernel(DerivedKernel):
     def _trace(self, arguments: Sequence[Any], program: state.Program) -> Specialization:
         trace, returned = self._run_trace(arguments, program)
         options = trace.options("dual")
-        kernel = _core.forward_of(
-            trace.builder.finish(program.runtime, False), program.runtime, options, program.config.fast_math
-        )
-        return Specialization(kernel, trace.captures, trace.fixed_storage, returned)
+        traced = trace.builder.finish(program.runtime, False)
+        kernel = _core.forward_of(traced, program.runtime, options, program.config.fast_math)
+        made = ForwardSpecialization(kernel, trace.captures, trace.fixed_storage, returned)
+        made.written = {id(whole_of(trace.fields[n])._storage) for n in _core.written_by(traced) & trace.fields.keys()}
+        return made

@@ -15,6 +15,7 @@ from quadrants.ad.derivations import Access
 from quadrants.ad.interception import Differentiator, clear, differentiating
 from quadrants.ad.launches import Recorded, RecordingKernel, ValidatingKernel
 from quadrants.ad.snapshots import Box, Snapshot, boxes_meet, can_save, hull, identity_of
+from quadrants.ad.tensor_links import TensorLinks
 from quadrants.ad.views import TensorWatch, ViewWatch, clear_where
 from quadrants.lang import state
 from quadrants.lang.exception import QuadrantsRuntimeError
@@ -44,6 +45,7 @@ class Recorder(Differentiator):
         self._companions = CompanionStore()
         self._watch = ViewWatch()
         self._tensors = TensorWatch()
+        self._links = TensorLinks()
 
     def _reserve_sums(self, count: int) -> tuple[Any, int]:
         if count > self._sums_left:
@@ -62,6 +64,8 @@ class Recorder(Differentiator):
     def _end_chains_at_changes(self, is_wanted: Callable[[Container], bool]) -> None:
         for container, changed in self._watch.changes(is_wanted):
             self._undo.append(functools.partial(clear_where, container.grad, changed))
+            for companion in self._companions.all_of(container._as_ndarray()):
+                clear_where(companion, changed)
 
     def launch(self, kernel: Kernel, arguments: tuple[Any, ...]) -> Any:
         recorded: Recorded = kernel._derived(ValidatingKernel if self._strict else RecordingKernel)._specialize(
@@ -69,7 +73,8 @@ class Recorder(Differentiator):
         )
         parameters = recorded.parameters
         passed, arrays = parameters.fetch(arguments)
-        derivation = recorded.derivation(self._companions.among(arrays) if self.is_whole_chain else None)
+        companions = self._companions.among(arrays) if self.is_whole_chain else None
+        derivation = recorded.derivation(companions, parameters.repeats_among(arrays))
         passed += self._reserve_sums(derivation.checksums)
         for (number, factor), own in derivation.companions.items():
             element = parameters.companion_element(number, factor)
@@ -83,6 +88,8 @@ class Recorder(Differentiator):
                 f"{kernel._source.heading()}PyTorch has changed a tensor in place since a kernel on this tape wrote it;"
                 " make the change in a kernel, or use qd.ad.torch_function"
             )
+        for each in accesses if self.is_whole_chain else ():
+            self._links.require_unbroken(each.array, each.use.written, kernel)
         before, after = ([], []) if self._strict else self._snapshots_for(accesses)
         self.note_launch(accesses, passed, derivation.forward)
         result = derivation.forward(*passed)
@@ -101,16 +108,12 @@ class Recorder(Differentiator):
     def _snapshots_for(self, accesses: list[Access]) -> tuple[list[Snapshot], list[Snapshot]]:
         """Return those to put back before a launch is reversed, and after."""
         before, after = [], []
-        # An array may be passed twice, to be read as one parameter and written as another.
-        inputs = [each for each in accesses if each.use.read_first or (each.use.needed and not each.use.written)]
         for array, use, reads, writes, doubt in accesses:
             if not use.written or not can_save(array):
                 continue
             if doubt:
                 before.append(Snapshot(array, hull(reads, writes)))
-            elif any(
-                identity_of(each.array) == identity_of(array) and boxes_meet(each.reads, writes) for each in inputs
-            ):
+            elif use.read_first and boxes_meet(reads, writes):
                 before.append(Snapshot(array, writes))
             elif self._is_needed(array, writes):
                 after.append(Snapshot(array, writes))
@@ -127,8 +130,7 @@ class Recorder(Differentiator):
                     self._undo.append(Snapshot(whole))
                 else:
                     self._undo.append(_ElementSnapshot(whole, container, key))
-        for companion in self._companions.all_of(whole) if key is ... else ():
-            companion.fill(0)
+        self._companions.forget(container, key, component)
         # Until a kernel has written it, the array is an input, and its gradient is for the user to read.
         if self.is_computed(container):
             self._undo.append(functools.partial(clear, container.grad, key, component))

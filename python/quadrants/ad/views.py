@@ -100,7 +100,7 @@ class TensorWatch:
         return not is_same or self._versions[key][1] != array._version
 
 
-def clear_where(derivative: Container, changed: np.ndarray) -> None:
+def clear_where(derivative: Container, changed: Any) -> None:
     values = derivative.to_numpy()
     values[changed] = 0
     derivative.from_numpy(values)

@@ -133,10 +133,11 @@ class StructField(Field):
     def _set(self, key: Any, value: Any) -> None:
         # All is checked and read before anything is written, so a mistake changes nothing.
         stores = [
-            (leaf._host("assignment from plain Python"), leaf._checked(key), leaf._converted(part))
+            (leaf, leaf._host("assignment from plain Python"), leaf._checked(key), leaf._converted(part))
             for leaf, part in self._paired(value)
         ]
-        for memory, index, converted in stores:
+        for leaf, memory, index, converted in stores:
+            leaf._before_write(key)
             memory.set_element(index, converted)
 
     def has_grad(self) -> bool:
@@ -149,7 +150,9 @@ class StructField(Field):
         if (trace := state.thread.trace) is not None:
             trace.array(self).fill(value)
             return
-        for memory, converted in [(leaf._host("fill"), leaf._converted(part)) for leaf, part in self._paired(value)]:
+        fills = [(leaf, leaf._host("fill"), leaf._converted(part)) for leaf, part in self._paired(value)]
+        for leaf, memory, converted in fills:
+            leaf._before_write()
             memory.fill(converted)
 
     def to_numpy(self, *, copy: bool | None = True) -> dict[str, Any]:  # type: ignore[override]

@@ -23,6 +23,8 @@ struct Options {
   int64_t tape_bytes = 8192;  // what one iteration aims to spend on reversing one loop
   // The companions that there are before the launch, if it is on a tape that can keep them.
   std::optional<std::set<Companion>> companions;
+  // For a parameter that is passed the same array as another, that one. It takes over all the accesses.
+  std::map<ir::ArrayId, ir::ArrayId> repeats;
 };
 
 // Does all that the kernel does, and carries the duals along.
@@ -33,7 +35,6 @@ struct ArrayUse {
   bool needed = false;      // the reverse pass reads it
   bool read_first = false;  // perhaps as it was before the kernel wrote it
   bool written = false;
-  bool elementwise = true;  // each iteration of a parallel loop touches only the element at its own index
   // Where the footprint kernel puts the bounds of the needed loads and of the writes. Otherwise they may be anywhere.
   std::optional<uint32_t> reads_at;
   std::optional<uint32_t> writes_at;
@@ -61,7 +62,8 @@ struct Derived {
 // `reverse` adds into the gradients, at the memory that it finds. Writes to constant arrays are executed again.
 Derived reverse(ir::Function traced, const Options& options);
 
-// Refuses the launch of a `reverse` whose parameters are the same arrays in a way that would need a rehearsal.
+// Refuses the launch of a `reverse` whose parameters are the same arrays in a way that would need a rehearsal, or
+// that makes a recurrence of a parallel loop.
 void require_separate(ir::Function traced, const Options& options, std::span<const Layout> layouts);
 
 // Where a launch on a tape keeps its checksums: in a u32 array parameter of rank 1, from an i32 argument on.

@@ -140,10 +140,7 @@ class Footprints {
 
 void describe_uses(const Function& f, const Activity& activity, const Replay& replay, Derived& made) {
   f.walk(f.body, [&](Value value) {
-    if (!is_access(f[value].op) || is_temporary(f.array_of(value))) return;
-    const Value stage = activity.stage_of(value);
-    const auto counters = f[stage].op == Op::Parallel ? f.counters(stage) : std::span<const Value>{};
-    made.uses[f[value].imm].elementwise &= std::ranges::mismatch(counters, f.indices(value)).in1 == counters.end();
+    if (is_access(f[value].op) && !is_temporary(f.array_of(value))) made.uses.try_emplace(f[value].imm);
   });
   std::map<ArrayId, Values> loads;
   for (const Value load : replay.loads) loads[f[load].imm].push_back(load);

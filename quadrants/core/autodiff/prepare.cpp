@@ -165,6 +165,9 @@ Companions prepare(Function& function, const Options& options, Mode mode) {
   }
   ConstantMarking(function, options).run();
   lower_recursion(function);
+  for (Node& node : function.nodes) {
+    if (is_access(node.op) && options.repeats.contains(node.imm)) node.imm = options.repeats.at(node.imm);
+  }
   resolve_shared_locals(function);
   unroll_short_loops(function);
   promote_locals(function);

@@ -9,10 +9,9 @@ namespace qd::ad {
 
 // It writes to the doubts that are replayed, so the host saves those and puts them back. It takes three more arrays:
 // - The log, of u64.
-// - Its state, of i64. The first counts the words of log that it needs: with too few, it must run again. So it must if
-// it
-//   sets the second. Then a flag for each doubt says whether to replay it. It raises those whose needed elements it
-//   would overwrite.
+// - Its state, of i64. The first counts the words of log that it needs: with too few, it must run again. So it must
+//   if it sets the second. Then a flag for each doubt says whether to replay it. It raises those whose needed elements
+//   it would overwrite.
 // - Zeroed marks, of u8, for all elements of the doubts that are not always replayed.
 ir::Function rehearsal_of(ir::Function function, const Activity& activity, const Options& options, const Replay& replay,
                           const FirstSweep& also);

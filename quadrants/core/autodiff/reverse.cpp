@@ -177,12 +177,21 @@ Derived reverse(Function traced, const Options& options) {
 }
 
 void require_separate(Function traced, const Options& options, std::span<const Layout> layouts) {
+  Function merged = traced;
   prepare(traced, options, Mode::Reverse);
   assume_layouts(traced, layouts);
   // A launch does not compare the arrays that it leaves alone.
+  Options merging = options;
+  std::map<ArrayId, ArrayId> first_of_class;
   for (const auto& [array, gradient] : options.derivatives) {
-    traced.arrays[array].alias_class = traced.arrays[gradient].alias_class;
+    const Array& its = traced.arrays[gradient];
+    traced.arrays[array].alias_class = its.alias_class;
+    if (its.shifted_alias) continue;
+    const ArrayId first = first_of_class.try_emplace(its.alias_class, array).first->second;
+    const bool is_alike = traced.arrays[first].rank() == its.rank() && traced.arrays[first].type == its.type;
+    if (first != array && is_alike) merging.repeats[array] = first;
   }
+  if (!merging.repeats.empty()) prepare(merged, merging, Mode::Reverse);  // for what it refuses
   const Activity activity(traced, options);
   const Value load = passing_load_of_alias(traced, activity);
   if (load == kNoValue) return;

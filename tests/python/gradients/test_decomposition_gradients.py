@@ -352,3 +352,34 @@ def test_a_reverse_by_hand_may_replace_the_decomposition_but_not_only_what_follo
     with pytest.raises(RuntimeError, match="repeated value"), qd.ad.Tape(loss):
         for step in split, replaced(join, join.grad), measure:
             step()
+
+
+@on_cpu
+@pytest.mark.parametrize("how", ["element", "entry", "component", "view"])
+def test_the_host_may_replace_stored_values(how):
+    (a, u, s, v), loss = matrix_fields(4), qd.field(float, (), needs_grad=True)
+
+    @qd.kernel
+    def split():
+        for i in a:
+            u[i], s[i], v[i] = qd.svd(a[i])
+
+    @qd.kernel
+    def measure():
+        loss[None] += (u[0] @ s[0] @ v[0].transpose())[0, 1]
+
+    a.fill(np.eye(2))
+    with qd.ad.Tape(loss):
+        split()
+        for k in range(2):
+            if how == "element":
+                s[0] = 2 * np.eye(2)
+            elif how == "entry":
+                s[0][k, k] = 2
+            elif how == "component":
+                s.get_scalar_field(k, k).fill(2)
+            else:
+                s.to_numpy(copy=False)[0, k, k] = 2
+        measure()
+    # That is twice the rotation, which turns at half the antisymmetric part.
+    np.testing.assert_allclose(a.grad.to_numpy()[0], [[0, 1], [-1, 0]], atol=1e-6)

@@ -54,13 +54,15 @@ def check(run, arrays, output, reverse=None):
     with qd.ad.Tape(loss):
         measure()
     assert slope_found() == slope
-    np.testing.assert_allclose([each.to_numpy() for each in arrays], last)
+    for array, values in zip(arrays, last, strict=True):
+        np.testing.assert_allclose(array.to_numpy(), values)
     if reverse:
         begin()
         weigh.grad(output, loss)
         reverse()
         assert slope_found() == slope
-        np.testing.assert_array_equal([each.to_numpy() for each in arrays], start)
+        for array, values in zip(arrays, start, strict=True):
+            np.testing.assert_array_equal(array.to_numpy(), values)
 
 
 @qd.kernel
@@ -209,18 +211,49 @@ def test_by_hand_what_cannot_be_replayed_is_refused_only_if_it_is_overwritten():
 
 
 @on_cpu
-def test_passing_values_in_an_array_that_is_passed_twice_are_refused():
-    x, y = field([1, 2], qd.ndarray), field([0, 0], qd.ndarray)
+@pytest.mark.parametrize("kernel", [in_place, inner_loops, serial], ids=lambda kernel: kernel.__name__)
+def test_passing_values_in_an_array_that_is_passed_twice(kernel):
+    x, y = (field(np.zeros(N), qd.ndarray) for _ in range(2))
+    for arrays in (x, x, y), (y, x, y):
+        check(lambda arrays=arrays: kernel(*arrays), [x, y], y, lambda arrays=arrays: kernel.grad(*arrays))
+
+
+@everywhere
+def test_rows_of_an_array_that_is_passed_twice():
+    x = field(np.zeros((3, N)), qd.ndarray)
 
     @qd.kernel
-    def run(a: Array, b: Array, y: Array):
-        for i in a:
-            a[i] = y[i] * 2
-            y[i] = b[i] ** 2
-            a[i] = 0
+    def step(old: Array, new: Array, source: int, destination: int):
+        for i in range(N):
+            new[destination, i] = qd.sin(old[source, i]) * old[source, (i + 1) % N]
 
-    with pytest.raises(qd.QuadrantsCompilationError, match="'b' is passed twice"):
-        run.grad(x, x, y)
+    check(lambda: [step(x, x, t % 3, (t + 1) % 3) for t in range(4)], [x], x)
+
+
+@on_cpu
+def test_passing_values_that_only_a_repeated_array_makes():
+    x, y = field(np.zeros((2, N)), qd.ndarray), field(np.zeros(N), qd.ndarray)
+
+    @qd.data_oriented
+    class Model:
+        @qd.kernel
+        def run(self, a: Array, b: Array, y: Array, row: int):
+            for i in y:
+                a[0, i] = y[i] * 2
+            for i in y:
+                y[i] = b[0, i] ** 2
+            for i in y:
+                a[row, i] = 0
+
+    model = Model()
+    check(lambda: model.run(x, x, y, 0), [x, y], y, lambda: model.run.grad(x, x, y, row=0))
+    # With the other row nothing is overwritten, so by hand the arrays are taken as the kernel left them.
+    y.fill(3)
+    model.run(x, x, y, 1)
+    x.grad.fill(0)
+    y.grad.fill(1)
+    model.run.grad(x, x, y, 1)
+    assert y.grad.to_numpy().tolist() == [24] * N
 
 
 @on_cpu

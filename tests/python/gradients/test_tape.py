@@ -117,8 +117,47 @@ def test_one_array_as_two_arguments():
         cube(x, x, 0)
         add_squares(x, loss)
     assert x.grad.to_numpy().tolist() == [6 * 2**5] * 3
-    with pytest.raises(RuntimeError, match="passed twice"), qd.ad.Tape(loss):
+    with pytest.raises(qd.QuadrantsCompilationError, match="its other iterations write"), qd.ad.Tape(loss):
         cube(x, x, 1)
+    with pytest.raises(qd.QuadrantsCompilationError, match="its other iterations write"):
+        cube.grad(x, x, 1)
+
+
+@on_cpu
+@pytest.mark.parametrize("write", [lambda s: s.fill(2), lambda s: s.__setitem__(0, {"x": 2, "m": 2})])
+def test_a_write_to_whole_structs_ends_the_chain(write):
+    s, loss = qd.Struct.field({"x": float, "m": float}, shape=1, needs_grad=True, needs_dual=True), field(0)
+
+    def run():
+        square(s.x)
+        add_squares(s.x, loss)
+        write(s)
+        add_squares(s.x, loss)
+
+    s.fill(3)
+    with qd.ad.Tape(loss):
+        run()
+    s.fill(3)
+    with qd.ad.FwdMode(loss, s.x):
+        run()
+    assert s.x.grad[0] == loss.dual[None] == 4 * 3**3
+
+
+@on_cpu
+def test_an_array_is_an_input_until_a_kernel_writes_it():
+    x, loss = field([1, 1]), field(0)
+
+    def run():
+        x.fill(3)
+        square(x)
+        x[0] = 5
+        add_squares(x, loss)
+
+    with qd.ad.Tape(loss):
+        run()
+    with qd.ad.FwdMode(loss, x, [1, 1]):
+        run()
+    assert (x.grad.to_numpy().tolist(), loss.dual[None]) == ([0, 4 * 3**3], 4 * 3**3)
 
 
 @on_cpu

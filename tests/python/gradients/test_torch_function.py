@@ -99,3 +99,43 @@ def test_tape_refuses_a_change_in_place_between_launches():
             add(x, y)
             write()
             add(y, loss)
+
+
+@pytest.mark.qd(include=["cpu"])
+def test_tape_refuses_a_chain_that_runs_through_pytorch():
+    @qd.kernel
+    def add(source: Array, to: Array):
+        for i in source:
+            to[i] += source[i]
+
+    x, y, loss = (torch.ones(1, requires_grad=True) for _ in range(3))
+    table = torch.ones(1, 2, requires_grad=True)
+    with pytest.raises(qd.QuadrantsRuntimeError, match="share memory"), qd.ad.Tape(loss):
+        add(x, table[:, 0])
+        add(table[:, 0], loss)
+    for use, message in (lambda: y.view(-1), "share memory"), (lambda: (2 * y).sin()[:1], "PyTorch has computed"):
+        with pytest.raises(qd.QuadrantsRuntimeError, match=message), qd.ad.Tape(loss):
+            add(x, y)
+            add(use(), loss)
+
+    x, y = (torch.ones(2, requires_grad=True) for _ in range(2))
+    table, earlier, loss = torch.ones(2, 2, requires_grad=True), 2 * y, torch.ones(1, requires_grad=True)
+    table.grad = torch.zeros(2, 2)
+
+    def column(k):
+        view = table[:, k]
+        view.grad = table.grad[:, k]
+        return view
+
+    @qd.kernel
+    def total(source: Array, loss: Array):
+        for i in source:
+            loss[0] += source[i]
+
+    with qd.ad.Tape(loss):
+        add(x, y)
+        add(y, column(0))
+        add(earlier, column(0))
+        add(column(0), column(1))
+        total(column(1), loss)
+    assert x.grad.tolist() == [1, 1]
