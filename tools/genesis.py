@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -27,5 +26,5 @@ def compare(args: Sequence[str]) -> bool:
         upstream, ours = _with_genesis("upstream"), _with_genesis("ours")
         _, built = wheel.build_packages(wheel.OWN_PYTHON, Path(folder))
         prepare_with(ours, *wheel.PIP, "install", "--no-deps", "--force-reinstall", built)
-        paths = ["--python", ours, "--peer-python", upstream, "--caches", HOME / "caches"]
-        return succeeds(PYTHON, "-m", "engine", *paths, *args, PYTHONPATH=os.fspath(ROOT / "benchmarks"))
+        options = [f"--python={ours}", f"--peer-python={upstream}", f"--caches={HOME / 'caches'}", *args]
+        return succeeds(PYTHON, "-m", "engine", *options, PYTHONPATH=str(ROOT / "benchmarks"))
