@@ -178,6 +178,25 @@ def test_sort_of_keys_alone_by_their_low_bits():
     np.testing.assert_array_equal(keys.to_numpy(), given[np.argsort(given & 0xFFFF, kind="stable")])
 
 
+def test_algorithms_run_in_each_round_of_a_graph_loop():
+    @qd.kernel(graph=True)
+    def scramble(keys: Array, spare: Array, scratch: Array, n: Array, rounds: Array):
+        while qd.graph.do_while(rounds):
+            algorithms.exclusive_scan_add(keys, keys, scratch, n[()], qd.u32, 2)
+            algorithms.sort(keys, spare, None, None, scratch, n, qd.u32, False, 16, 2)
+            for _ in range(1):
+                n[()] -= 500
+                rounds[()] -= 1
+
+    expected = numbers(np.uint32, 5000)
+    keys, scratch = expected.copy(), scratch_of(algorithms.sort_scratch_slots(5000))
+    scramble(keys, keys.copy(), scratch, np.array(5000, np.int32), np.array(3, np.int32))
+    for n in (5000, 4500, 4000):
+        sums = expected[:n].cumsum(dtype=np.uint32) - expected[:n]
+        expected[:n] = sums[np.argsort(sums & 0xFFFF, kind="stable")]
+    np.testing.assert_array_equal(keys, expected)
+
+
 @pytest.mark.qd(assertions=False)
 def test_wrong_sizes_and_shared_buffers_fail_clearly():
     def attempt(message, **changes):

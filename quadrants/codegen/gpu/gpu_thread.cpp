@@ -21,6 +21,22 @@ bool may_wait(const KernelState& kernel, ir::Value loop) {
   return found;
 }
 
+// Whether lanes may leave a For at different times, wait for nothing inside it, and update an array that they share.
+bool updates_unevenly(const KernelState& kernel, ir::Value loop) {
+  const ir::Function& f = kernel.function;
+  if (f[loop].op != Op::For || f.trip_count(loop)) return false;
+  std::set<ir::ArrayId> read;
+  bool updates = false;
+  bool waits = false;
+  f.walk(f.region(loop), [&](ir::Value value) {
+    waits |= synchronises(f, value, kernel.uses);
+    if (!is_access(f[value].op) || f.array_of(value).space == ir::Space::Local) return;
+    if (f[value].op == Op::Load) read.insert(f[value].imm);
+    updates |= is_write(f[value].op) && read.contains(f[value].imm);
+  });
+  return updates && !waits;
+}
+
 }  // namespace
 
 ThreadNeeds::ThreadNeeds(const KernelState& kernel, const ir::Region& task)
@@ -95,6 +111,16 @@ void GpuThread::rejoin(ir::Value control) {
   if (function.gpu.has_barriers[control]) collectives.forget_roll_call();
   // A thread that has failed cannot tell which way the others go next, so they settle it first.
   if (function.gpu.has_barriers[control] && exits.any_pending()) exits.barrier(exits.gather());
+}
+
+// Programs count on lanes that enter such a loop together to go on together, which GPUs usually do but do not promise.
+// A failed thread that skips ahead to a barrier could not be waited for.
+void GpuThread::around_loop(ir::Value loop, llvm::function_ref<void()> emit) {
+  const bool can_wait = needs.exchanges || (needs.cooperates && !needs.can_fail);
+  if (!can_wait || !updates_unevenly(function.gpu.kernel, loop)) return emit();
+  Value* together = function.gpu.vendor.active_lanes(ir);
+  emit();
+  function.gpu.vendor.subgroup_barrier(ir, together);
 }
 
 void GpuThread::print(uint32_t site, llvm::ArrayRef<Value*> words) {

@@ -29,6 +29,7 @@ class GpuThread : public TaskTarget {
   llvm::Value* convert(llvm::Value* value, Type from, Type to) override;
   llvm::Value* block_operation(ir::Value node) override;
   void rejoin(ir::Value control) override;
+  void around_loop(ir::Value loop, llvm::function_ref<void()> emit) override;
   void print(uint32_t site, llvm::ArrayRef<llvm::Value*> words) override;
   void fail_if(llvm::Value* failing, ir::Value check, llvm::function_ref<LlvmValues()> words) override;
   void poll(ir::Value loop) override;

@@ -295,7 +295,7 @@ void BodyEmitter::emit_node(ir::Value node, Value* mask) {
       return shapes_.diverges(f_, node) ? emit_divergent_if(node, mask) : emit_uniform_if(node, mask);
     case Op::For:
     case Op::Loop:
-      return LoopEmitter(*this, node, mask).emit();
+      return target_.around_loop(node, [&] { LoopEmitter(*this, node, mask).emit(); });
     case Op::Check:
       values.note(Remark::Kind::Check, node, "its condition is known only at run time");
       return emit_check(node, mask);

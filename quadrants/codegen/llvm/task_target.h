@@ -40,6 +40,7 @@ class TaskTarget {
   virtual llvm::Value* block_operation(ir::Value node) = 0;
   // Called before a control node, and at the end of each of its regions.
   virtual void rejoin(ir::Value /*control*/) {}
+  virtual void around_loop(ir::Value /*loop*/, llvm::function_ref<void()> emit) { emit(); }
 
   // These hand a site's values, as 64-bit words, to the host. `words` is emitted only where the check fails.
   virtual void print(uint32_t site, llvm::ArrayRef<llvm::Value*> words) = 0;

@@ -190,6 +190,28 @@ def test_tiled_groups_may_take_different_paths():
     np.testing.assert_array_equal(out, i // 8 * i.reshape(-1, 8).sum(1).repeat(8))
 
 
+def test_lanes_go_on_together_after_a_loop_that_updates_a_shared_array():
+    """Each lane reads the first row, for longer than the lane before, and then overwrites its own entry there."""
+
+    @qd.kernel
+    def prefix_sums(x: Array):
+        qd.loop_config(block_dim=32)
+        for i in x:
+            lane, rows = i % 32, block.SharedArray((2, 32), qd.i32)
+            rows[0, lane], rows[1, lane] = x[i], 0
+            subgroup.sync()
+            for k in range(lane + 1):
+                rows[1, lane] = rows[1, lane] + rows[0, k]
+            rows[0, lane] = rows[1, lane]
+            subgroup.sync()
+            x[i] = rows[0, lane]
+
+    x = sample(np.int32, 128)
+    expected = x.reshape(4, 32).cumsum(1).ravel()
+    prefix_sums(x)
+    np.testing.assert_array_equal(x, expected)
+
+
 def test_warp_functions():
     full, odd = 0xFFFFFFFF, 0xAAAAAAAA
 
