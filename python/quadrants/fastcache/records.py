@@ -67,17 +67,12 @@ def record(kernel: sources.Source, trace: Trace, log: calls.CallLog) -> tuple[An
     return head, rows, log.calls
 
 
-def _fetch(step: Step, values: Sequence[Any], arguments: Sequence[Any]) -> Any:
-    if step.source is Source.ARGUMENT:
-        return arguments[step.parent]
-    if step.source is Source.GLOBAL:
-        return step.holder.get(step.key, _MISSING)
-    if step.source is Source.CELL:
-        return step.holder.cell_contents
-    parent = values[step.parent]
-    if step.source is Source.ATTRIBUTE:
-        return getattr(parent, step.key, _MISSING)
-    return parent[step.key] if step.source is Source.ITEM else parent
+def _value_if_present(step: Step, values: Sequence[Any], arguments: Sequence[Any]) -> Any:
+    absence = KeyError if step.source is Source.GLOBAL else AttributeError
+    try:
+        return step.fetch(values[step.parent] if step.is_derived else None, arguments)
+    except absence:
+        return _MISSING
 
 
 def _expected(test: Test, value: Any) -> Any:
@@ -110,7 +105,7 @@ def replay(kernel: sources.Source, arguments: Sequence[Any], recorded: Sequence[
         holder = None if holder is None else fingerprints.objects[holder]
         key = sys.intern(key) if isinstance(key, str) else key
         step = Step(name, _SOURCES[source], parent, holder, key, _TESTS[test], None, *rest)
-        values.append(value := _fetch(step, values, arguments))
+        values.append(value := _value_if_present(step, values, arguments))
         if (value is _MISSING) != (step.test is Test.ABSENT):
             return None
         step.expected = _expected(step.test, value)

@@ -18,7 +18,6 @@ from quadrants._version import VERSION
 from quadrants.fastcache import calls, records
 from quadrants.fastcache.fingerprints import NotPortableError
 from quadrants.lang import log, state
-from quadrants.lang.checkpoints import StatusType
 from quadrants.lang.observations import TraceObservations
 from quadrants.storage import pending
 from quadrants.tracer import entry
@@ -26,8 +25,7 @@ from quadrants.tracer.entry import Specialization
 from quadrants.tracer.source import Source
 from quadrants.tracer.trace import Trace
 from quadrants.types.annotations import Template
-from quadrants.types.matrices import MatrixType
-from quadrants.types.scalars import BY_CODE, DataType
+from quadrants.types.structs import StructType
 
 MAX_RECORDS = 16
 _NO_PART_OF_A_TRACE = ("random_seed", "log_level", "offline_cache", "num_compile_threads", "cpu_max_num_threads")
@@ -58,24 +56,11 @@ def _is_template(annotation: Any) -> bool:
     return annotation is Template or isinstance(annotation, Template)
 
 
-def _stored_type(kind: Any) -> Any:
-    if kind is None or isinstance(kind, DataType):
-        return kind and kind.code
-    if isinstance(kind, MatrixType):
-        return kind.shape, _stored_type(kind.element)
-    if isinstance(kind, tuple):
-        return list(map(_stored_type, kind))
-    if isinstance(kind, StatusType):
-        return pickle.dumps(kind)  # This finds the labels' enum by its name.
-    raise NotPortableError("it returns a struct")
-
-
-def _loaded_type(stored: Any) -> Any:
-    if isinstance(stored, bytes):
-        return pickle.loads(stored)
-    if isinstance(stored, list):
-        return tuple(map(_loaded_type, stored))
-    return MatrixType(stored[0], _loaded_type(stored[1])) if isinstance(stored, tuple) else stored and BY_CODE[stored]
+def _pickled(result_type: Any) -> bytes:
+    """Scalar types, and the enum of a kernel's labels, are found again by name. A struct's funcs could not be."""
+    if any(isinstance(each, StructType) for each in (result_type if isinstance(result_type, tuple) else [result_type])):
+        raise NotPortableError("it returns a struct")
+    return pickle.dumps(result_type)
 
 
 def _load(
@@ -85,7 +70,7 @@ def _load(
     captures = None
     # Whatever goes wrong, the trace will meet it again, and can say where.
     with contextlib.suppress(Exception):
-        result_type = _loaded_type(result_type)
+        result_type = pickle.loads(result_type)
         captures = records.replay(source, arguments, recorded)
     if captures is None or (ir := program.cache.load(ir_key)) is None:
         return None
@@ -116,7 +101,7 @@ def specialize(
     result_type = entry.run_trace(trace, source, arguments)
     kernel = trace.builder.finish(program.runtime, program.config.fast_math)
     try:
-        recorded, stored_type = records.record(source, trace, call_log), _stored_type(result_type)
+        recorded, stored_type = records.record(source, trace, call_log), _pickled(result_type)
     except Exception as error:
         # Describing a value can run the program's own code, such as the annotations of a func that is never called.
         log.debug(f"fastcache does not keep the trace of {source.name}, because {error}")
