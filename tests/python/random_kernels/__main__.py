@@ -1,0 +1,5 @@
+import sys
+
+from .program import Program
+
+print(Program(int(sys.argv[1])).source)
