@@ -23,6 +23,15 @@ NAMESPACES = """math types ops ad aot cache profiler tools algorithms graph simt
 UNEXPORTED = {"A kernel": "quadrants.lang.kernel:Kernel", "A fused function": "quadrants.fusion.fused:Fused"}
 # Their methods serve the rest of the package.
 OPAQUE = ("FwdMode", "Tape")
+# A name with no docstring, under one of these prefixes, is described with its family in that section.
+FAMILIES = {
+    "qd.create_event": "graphs.md#streams-and-events",
+    "qd.Event": "graphs.md#streams-and-events",
+    "qd.simt.Tile": "cooperation.md#tiles",
+    "qd.simt.block": "cooperation.md#blocks",
+    "qd.simt.subgroup": "cooperation.md#subgroups",
+    "qd.simt.warp": "cooperation.md#warps",
+}
 HEADER = """# API reference
 
 `./dev docs` writes this page from the package's signatures and docstrings. [language.md](language.md) has the rules of
@@ -92,11 +101,16 @@ def _members(cls: type, listed_elsewhere: set[type]) -> Iterator[_Row]:
             yield _row(name, _signature(function), function)
 
 
-def _table(rows: Iterable[_Row]) -> str:
+def _reference(path: str) -> str:
+    links = (link for prefix, link in FAMILIES.items() if path.startswith(prefix))
+    return next((f"See [{link.partition('#')[0]}]({link})." for link in links), "")
+
+
+def _table(owner: str, rows: Iterable[_Row]) -> str:
     """Names that have one signature and one description share a row."""
     groups = collections.defaultdict(list)
     for name, suffix, text in rows:
-        groups[suffix, text].append(name)
+        groups[suffix, text or _reference(f"{owner}.{name}")].append(name)
     lines = ["| Name | Meaning |", "|---|---|"]
     for (suffix, text), names in groups.items():
         cells = ", ".join(f"`{name}{suffix}`" for name in names), text
@@ -117,7 +131,7 @@ def _section(title: str, module: types.ModuleType, seen: set[type]) -> Iterator[
             constants[type(value).__name__].append(f"`{name}`")
     yield f"## `{title}`\n\n{inspect.getdoc(module)}\n"
     if rows:
-        yield _table(rows)
+        yield _table(title, rows)
     if constants:
         yield "".join(f"- Of type `{kind}`: {', '.join(names)}\n" for kind, names in sorted(constants.items()))
     for name, cls in classes.items():
@@ -125,7 +139,8 @@ def _section(title: str, module: types.ModuleType, seen: set[type]) -> Iterator[
         if cls not in seen and name not in OPAQUE and (members := list(_members(cls, others))):
             seen.add(cls)
             bases = "".join(f"Also all of `{key}`. " for key, base in classes.items() if base in cls.__bases__)
-            yield f"### `{title}.{name}`\n\n" + (bases.rstrip() + "\n\n") * bool(bases) + _table(members)
+            path = f"{title}.{name}"
+            yield f"### `{path}`\n\n" + (bases.rstrip() + "\n\n") * bool(bases) + _table(path, members)
 
 
 def render() -> str:
@@ -133,7 +148,9 @@ def render() -> str:
     parts = [HEADER, *_section("qd", qd, seen)]
     for title, path in UNEXPORTED.items():
         module, _, name = path.partition(":")
-        parts.append(f"### {title}\n\n" + _table(list(_members(getattr(importlib.import_module(module), name), set()))))
+        parts.append(
+            f"### {title}\n\n" + _table(title, _members(getattr(importlib.import_module(module), name), set()))
+        )
     for name in NAMESPACES:
         if namespace := find("quadrants", name):
             parts += _section(f"qd.{name}", namespace, seen)

@@ -10,6 +10,8 @@ __all__ = ["Arch", "amdgpu", "arm64", "cpu", "cuda", "gpu", "metal", "python", "
 
 
 class Arch(enum.Enum):
+    """A kind of device. `qd.cpu` is `x64`, and `arm64`, `metal` and `vulkan` are never usable."""
+
     # The numbers are upstream's, since programs store them.
     x64 = 0
     arm64 = 1

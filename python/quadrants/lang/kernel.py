@@ -76,6 +76,7 @@ class Kernel(_core.Launcher, Sendable):
 
     @property
     def fe_ll_cache_observations(self) -> CodeObservations:
+        """Its `cache_hit` says whether the newest specialisation's code came from the disk cache."""
         return CodeObservations(any(newest.kernel.came_from_cache for newest in self._specializations[-1:]))
 
     def explain(self, /, *args: Any, **kwargs: Any) -> Explanation:

@@ -22,12 +22,14 @@ def _rank(level: str) -> int:
 
 
 def set_logging_level(level: str) -> None:
+    """Hide the messages below this level, such as `qd.WARN`."""
     global _level
     _level = LEVELS[_rank(level)]
     _core.set_log_level(level)
 
 
 def is_logging_effective(level: str) -> bool:
+    """Whether a message of this level would be shown."""
     return _rank(level) >= _rank(_level)
 
 

@@ -54,6 +54,7 @@ class ndrange:
         return map(self.in_declared_order, itertools.product(*(range(*self.bounds[axis]) for axis in self.axes)))
 
     def grouped(self) -> grouped:
+        """The same loop, with its indices in one vector."""
         return grouped(self)
 
 

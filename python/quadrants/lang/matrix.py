@@ -34,12 +34,15 @@ class Matrix(Operand):
         return from_numpy, (self.entries.copy(),)
 
     def get_shape(self) -> tuple[int, ...]:
+        """`(n,)` for a vector, and `(n, m)` for a matrix."""
         return self.entries.shape
 
     def to_numpy(self) -> np.ndarray:
+        """Return a copy of a host value's entries."""
         return self.entries.copy()
 
     def to_list(self) -> list[Any]:
+        """Return a host value's entries as Python numbers, with a list for each row of a matrix."""
         return self.entries.tolist()
 
     tolist = to_list
@@ -54,9 +57,11 @@ class Matrix(Operand):
         return bool(self.entries)
 
     def cast(self, dtype: Any) -> Any:
+        """Return a copy with each entry converted, as by `qd.cast`."""
         return build(self.get_shape(), self.entries.ravel().tolist(), dtype)
 
     def fill(self, value: Any) -> None:
+        """Set every entry, in place."""
         self[...] = value
 
     def __getitem__(self, key: Any) -> Any:
@@ -100,6 +105,7 @@ class Matrix(Operand):
 
     @staticmethod
     def one(dt: Any, n: int, m: int | None = None) -> Any:
+        """Only inside a kernel. Every entry is 1. Without `m`, a vector."""
         state.require_trace("one")
         return _filled(1, dt, n, m)
 
@@ -113,6 +119,7 @@ class Matrix(Operand):
 
     @staticmethod
     def identity(dt: Any, n: int) -> Any:
+        """Only inside a kernel. It has `n` rows and columns of type `dt`."""
         state.require_trace("identity")
         return build((n, n), [int(k % (n + 1) == 0) for k in range(element_count(n, n))], dt)
 
@@ -124,22 +131,27 @@ class Matrix(Operand):
 
     @staticmethod
     def rows(rows: Iterable[Any]) -> Any:
+        """Stack vectors of one length as the rows of a matrix."""
         return Matrix([list(row) for row in rows])
 
     @staticmethod
     def cols(cols: Iterable[Any]) -> Any:
+        """Set vectors of one length side by side, as the columns of a matrix."""
         return Matrix.rows(cols).transpose()
 
     @staticmethod
     def field(n: int, m: int, dtype: Any, shape: Any = None, *more: Any, **options: Any) -> Any:
+        """`qd.field`, with `n` by `m` matrices as elements."""
         return MatrixType((n, m), dtype).field(shape, *more, **options)
 
     @staticmethod
     def ndarray(n: int, m: int, dtype: Any, shape: Any, needs_grad: bool = False) -> Any:
+        """`qd.ndarray`, with `n` by `m` matrices as elements."""
         return MatrixType((n, m), dtype).ndarray(shape, needs_grad=needs_grad)
 
     @staticmethod
     def tensor(n: int, m: int, dtype: Any, shape: Any, **options: Any) -> Any:
+        """`qd.tensor`, with `n` by `m` matrices as elements."""
         return MatrixType((n, m), dtype).tensor(shape, **options)
 
 
@@ -150,14 +162,17 @@ class Vector(Matrix):
 
     @staticmethod
     def field(n: int, dtype: Any, shape: Any = None, *more: Any, **options: Any) -> Any:  # type: ignore[override]
+        """`qd.field`, with vectors of `n` as elements."""
         return MatrixType((n,), dtype).field(shape, *more, **options)
 
     @staticmethod
     def ndarray(n: int, dtype: Any, shape: Any, needs_grad: bool = False) -> Any:  # type: ignore[override]
+        """`qd.ndarray`, with vectors of `n` as elements."""
         return MatrixType((n,), dtype).ndarray(shape, needs_grad=needs_grad)
 
     @staticmethod
     def tensor(n: int, dtype: Any, shape: Any, **options: Any) -> Any:  # type: ignore[override]
+        """`qd.tensor`, with vectors of `n` as elements."""
         return MatrixType((n,), dtype).tensor(shape, **options)
 
 

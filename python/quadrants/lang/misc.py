@@ -9,6 +9,8 @@ __all__ = ["extension", "is_extension_enabled"]
 
 
 class Extension(enum.Enum):
+    """Features that a program may ask about. Only `data64` and `assertion` are ever reported."""
+
     sparse = enum.auto()
     quant = enum.auto()
     mesh = enum.auto()
@@ -30,6 +32,7 @@ def is_extension_supported(arch: Arch, ext: Extension) -> bool:
 
 
 def is_extension_enabled(ext: Extension) -> bool:
+    """Whether the arch of `qd.init` has this member of `qd.extension`."""
     return is_extension_supported(state.require_program().config.arch, ext)
 
 

@@ -121,6 +121,7 @@ class Operand:
 
     @property
     def ndim(self) -> int:
+        """1 for a vector, and 2 for a matrix."""
         return len(self.get_shape())
 
     def __len__(self) -> int:
@@ -134,21 +135,27 @@ class Operand:
         return iter([self._gather(range(i * width, (i + 1) * width), row_shape) for i in range(len(self))])
 
     def sum(self) -> Any:
+        """Over all entries."""
         return self._reduce("add")
 
     def min(self) -> Any:
+        """Over all entries, skipping NaN."""
         return self._reduce("min")
 
     def max(self) -> Any:
+        """Over all entries, skipping NaN."""
         return self._reduce("max")
 
     def any(self) -> Any:
+        """Whether some entry is not zero."""
         return (self != 0)._reduce("or")
 
     def all(self) -> Any:
+        """Whether no entry is zero."""
         return (self != 0)._reduce("and")
 
     def dot(self, other: Any) -> Any:
+        """Of two vectors of one length."""
         self._require("dot", 1)
         return self @ self._like("dot", other)
 
@@ -165,10 +172,12 @@ class Operand:
         return self.yzx * other.zxy - self.zxy * other.yzx
 
     def outer_product(self, other: Any) -> Any:
+        """Return the matrix whose entry `[i, j]` is `self[i] * other[j]`."""
         n, m = self._require("outer_product", 1), other._require("outer_product", 1)
         return self._gather(range(n), (n, 1)) @ other._gather(range(m), (1, m))
 
     def norm_sqr(self) -> Any:
+        """Return the sum of the squares of all entries."""
         return (self * self).sum()
 
     def norm(self, eps: Any = 0) -> Any:
@@ -184,12 +193,14 @@ class Operand:
         return self * (1 / _plus(self.norm(), eps))
 
     def transpose(self) -> Any:
+        """Of a matrix. A vector has none."""
         if self.ndim != 2:
             raise QuadrantsCompilationError(f"transpose needs a matrix, not a value of shape {self.get_shape()}")
         n, m = self.get_shape()
         return self._gather([i * m + j for j in range(m) for i in range(n)], (m, n))
 
     def trace(self) -> Any:
+        """Return the sum of a square matrix's diagonal."""
         n = self._require("trace", 2)
         return self._gather(range(0, n * n, n + 1), (n,)).sum()
 

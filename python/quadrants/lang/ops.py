@@ -35,71 +35,67 @@ def apply(name: str, *operands: Any) -> Any:
     return result
 
 
-def _named(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
+def _named(name: str, doc: str, function: Callable[..., Any]) -> Callable[..., Any]:
     function.__name__ = function.__qualname__ = name
+    function.__doc__ = doc
     return function
 
 
-def _unary(name: str) -> Callable[..., Any]:
-    return _named(name, lambda x: apply(name, x))
+def _unary(name: str, doc: str) -> Callable[..., Any]:
+    return _named(name, doc, lambda x: apply(name, x))
 
 
-def _binary(name: str, operator: str | None = None) -> Callable[..., Any]:
-    return _named(name, lambda x1, x2: apply(operator or name, x1, x2))
+def _binary(name: str, doc: str, operator: str | None = None) -> Callable[..., Any]:
+    return _named(name, doc, lambda x1, x2: apply(operator or name, x1, x2))
 
 
-def _variadic(name: str) -> Callable[..., Any]:
+def _variadic(name: str, doc: str) -> Callable[..., Any]:
     def function(*operands: Any) -> Any:
         if not operands:
             raise QuadrantsSyntaxError(f"{name} needs at least one operand")
         return functools.reduce(functools.partial(apply, name), operands)
 
-    return _named(name, function)
+    return _named(name, doc, function)
 
 
-def _rounding(name: str) -> Callable[..., Any]:
+def _rounding(name: str, rule: str) -> Callable[..., Any]:
     def function(x: Any, dtype: Any = None) -> Any:
         whole = apply(name, x)
         return whole if dtype is None else cast(whole, dtype)
 
-    return _named(name, function)
+    return _named(name, f"{rule} The result is a float, unless `dtype` is given.", function)
 
 
-sin = _unary("sin")
-cos = _unary("cos")
-tan = _unary("tan")
-asin = _unary("asin")
-acos = _unary("acos")
-atan2 = _binary("atan2")
-tanh = _unary("tanh")
-exp = _unary("exp")
-log = _unary("log")
-log2 = _unary("log2")
-sqrt = _unary("sqrt")
-rsqrt = _unary("rsqrt")
-abs = _unary("abs")
-raw_div = _binary("raw_div", "quot")
-raw_mod = _binary("raw_mod", "rem")
-bit_shr = _binary("bit_shr")
-popcnt = _unary("popcnt")
-clz = _unary("clz")
-ffs = _unary("ffs")
-min: Callable[..., Any] = _variadic("min")
-max: Callable[..., Any] = _variadic("max")
-minimum = _variadic("minimum")
-maximum = _variadic("maximum")
-floor = _rounding("floor")
-ceil = _rounding("ceil")
-round = _rounding("round")
-min.__doc__ = max.__doc__ = "A NaN operand is skipped."
-minimum.__doc__ = maximum.__doc__ = "A NaN operand gives NaN."
-floor.__doc__ = ceil.__doc__ = "The result is a float, unless `dtype` is given."
-round.__doc__ = "Ties go away from zero. The result is a float, unless `dtype` is given."
-raw_div.__doc__ = raw_mod.__doc__ = "As in C, the quotient of integers is truncated towards zero."
-bit_shr.__doc__ = "Shift right, filling with zeros whatever the sign."
+sin = _unary("sin", "Of an angle in radians.")
+cos = _unary("cos", "Of an angle in radians.")
+tan = _unary("tan", "Of an angle in radians.")
+asin = _unary("asin", "In radians, and NaN outside [-1, 1].")
+acos = _unary("acos", "In radians, and NaN outside [-1, 1].")
+atan2 = _binary("atan2", "The angle of the point with x = `x2` and y = `x1`, from -pi to pi.")
+tanh = _unary("tanh", "The hyperbolic tangent.")
+exp = _unary("exp", "e to the power of `x`.")
+log = _unary("log", "To the base e. Zero gives -inf, and a negative number NaN.")
+log2 = _unary("log2", "To the base 2. Zero gives -inf, and a negative number NaN.")
+sqrt = _unary("sqrt", "A negative number gives NaN.")
+rsqrt = _unary("rsqrt", "`1 / sqrt(x)`. On a GPU, f32 uses an approximate instruction.")
+abs = _unary("abs", "In a kernel, the lowest value of a signed integer type wraps to itself.")
+raw_div = _binary("raw_div", "As in C, the quotient of integers is truncated towards zero.", "quot")
+raw_mod = _binary("raw_mod", "As in C, the remainder has the sign of `x1`.", "rem")
+bit_shr = _binary("bit_shr", "Shift right, filling with zeros whatever the sign.")
+popcnt = _unary("popcnt", "The number of bits that are set.")
+clz = _unary("clz", "The number of zeros above the highest bit that is set.")
+ffs = _unary("ffs", "The position of the lowest bit that is set, counting from 1, or 0 if none is.")
+min: Callable[..., Any] = _variadic("min", "A NaN operand is skipped.")
+max: Callable[..., Any] = _variadic("max", "A NaN operand is skipped.")
+minimum = _variadic("minimum", "A NaN operand gives NaN.")
+maximum = _variadic("maximum", "A NaN operand gives NaN.")
+floor = _rounding("floor", "Round down.")
+ceil = _rounding("ceil", "Round up.")
+round = _rounding("round", "Ties go away from zero.")
 
 
 def pow(base: Any, exponent: Any) -> Any:
+    """As `base ** exponent`. In a kernel, an integer to a negative power is an error."""
     return apply("pow", base, exponent)
 
 

@@ -65,6 +65,7 @@ class Struct:
         needs_dual: bool = False,
         layout: Any = None,
     ) -> Any:
+        """Allocate a field of structs from a dict of member types, or without a shape declare one to place later."""
         from quadrants import storage
 
         kind, layout = StructType(members, methods), layout or storage.Layout.AOS

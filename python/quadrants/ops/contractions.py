@@ -48,6 +48,7 @@ def sum(x: Any, /, axis: Any = None, *, dtype: Any = None, keepdims: bool = Fals
 
 @operation
 def prod(x: Any, /, axis: Any = None, *, dtype: Any = None, keepdims: bool = False) -> Any:
+    """Integers are multiplied in 64 bits."""
     return _reduce("prod", _accumulated(x, dtype), axis, keepdims)
 
 
@@ -65,16 +66,19 @@ def max(x: Any, /, axis: Any = None, *, keepdims: bool = False) -> Any:
 
 @operation
 def any(x: Any, /, axis: Any = None, *, keepdims: bool = False) -> Any:
+    """Whether some element is not zero."""
     return _reduce("sum", astype(x, u1), axis, keepdims)
 
 
 @operation
 def all(x: Any, /, axis: Any = None, *, keepdims: bool = False) -> Any:
+    """Whether no element is zero."""
     return ~any(~astype(x, u1), axis, keepdims=keepdims)
 
 
 @operation
 def mean(x: Any, /, axis: Any = None, *, keepdims: bool = False) -> Any:
+    """Integers give f64. 16-bit floats are averaged in f32."""
     x, dtype = _averaged(x)
     return astype(sum(x, axis, keepdims=keepdims) / _count(x, axis), dtype)
 
@@ -87,12 +91,14 @@ def _variance(x: Any, axis: Any, correction: Any, keepdims: bool) -> Any:
 
 @operation
 def var(x: Any, /, axis: Any = None, *, correction: float = 0, keepdims: bool = False) -> Any:
+    """The sum of squared deviations from the mean, divided by the count less `correction`."""
     x, dtype = _averaged(x)
     return astype(_variance(x, axis, correction, keepdims), dtype)
 
 
 @operation
 def std(x: Any, /, axis: Any = None, *, correction: float = 0, keepdims: bool = False) -> Any:
+    """The square root of `var`."""
     x, dtype = _averaged(x)
     return astype(sqrt(_variance(x, axis, correction, keepdims)), dtype)
 

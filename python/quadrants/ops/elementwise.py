@@ -87,6 +87,7 @@ def pow(x1: Any, x2: Any, /) -> Any:
 
 @operation
 def where(condition: Any, x1: Any, x2: Any, /) -> Any:
+    """Choose `x1` where `condition` holds. An integer division in the arm that is not chosen cannot raise."""
     owner = recording.current()
     return Placeholder(owner.graph.where(*map(owner.node_of, (condition, x1, x2))))
 
@@ -114,31 +115,37 @@ clamp = clip
 
 @operation
 def square(x: Any, /) -> Any:
+    """`x * x`, in the type of `x`."""
     return multiply(x, x)
 
 
 @operation
 def reciprocal(x: Any, /) -> Any:
+    """`1 / x`, which is a float for integers too."""
     return divide(1, x)
 
 
 @operation
 def imag(x: Any, /) -> Any:
+    """Zeros, since there are no complex types."""
     return full_like(x, 0)
 
 
 @operation
 def floor(x: Any, /) -> Any:
+    """Round down. Integers keep their type."""
     return apply("floor", x) if is_real((x := copied(x))._type) else x
 
 
 @operation
 def ceil(x: Any, /) -> Any:
+    """Round up. Integers keep their type."""
     return apply("ceil", x) if is_real((x := copied(x))._type) else x
 
 
 @operation
 def trunc(x: Any, /) -> Any:
+    """Round towards zero. Integers keep their type."""
     return copysign(floor(abs(x)), x) if is_real((x := copied(x))._type) else x
 
 
@@ -153,6 +160,7 @@ def round(x: Any, /) -> Any:
 
 @operation
 def sign(x: Any, /) -> Any:
+    """-1, 0 or 1 in the type of `x`, and NaN for NaN."""
     if (x := as_array(x))._type is u1:
         return copied(x)
     return where(isnan(x), x, astype(x > 0, x._type) - astype(x < 0, x._type))
@@ -160,19 +168,23 @@ def sign(x: Any, /) -> Any:
 
 @operation
 def signbit(x: Any, /) -> Any:
+    """Whether the sign bit is set, as it is for -0.0."""
     return copysign(1, x) < 0 if is_real((x := copied(x))._type) else x < 0
 
 
 @operation
 def isnan(x: Any, /) -> Any:
+    """True where `x` is NaN, and so never for integers."""
     return not_equal(x, x)
 
 
 @operation
 def isinf(x: Any, /) -> Any:
+    """True for infinities of either sign."""
     return abs(x) == np.inf
 
 
 @operation
 def isfinite(x: Any, /) -> Any:
+    """True where `x` is neither infinite nor NaN."""
     return abs(x) < np.inf

@@ -70,6 +70,7 @@ def _in_f64(formula: Callable[..., Any]) -> Any:
 
 @operation
 def atan(x: Any, /) -> Any:
+    """In radians, from -pi/2 to pi/2."""
     (x,) = promoted("atan", x)
     return atan2(x, 1)
 
@@ -88,6 +89,7 @@ def log10(x: Any, /) -> Any:
 
 @_in_f64
 def log1p(x: Any, /) -> Any:
+    """`log(1 + x)`, accurate near zero."""
     # The second term puts back what the sum has rounded off.
     total = 1 + x
     return where(total == 1, x, log(total) + where((total == 0) | isinf(x), 0, (x - (total - 1)) / total))
@@ -95,6 +97,7 @@ def log1p(x: Any, /) -> Any:
 
 @_in_f64
 def expm1(x: Any, /) -> Any:
+    """`exp(x) - 1`, accurate near zero."""
     series = functools.reduce(
         lambda rest, n: rest * x + 1 / math.factorial(n), range(16, 1, -1), 1 / math.factorial(17)
     )
@@ -109,18 +112,21 @@ def _half_of_exp(size: Any) -> Any:
 
 @_in_f64
 def sinh(x: Any, /) -> Any:
+    """Accurate near zero, and finite for as long as the result fits."""
     grown = expm1(size := _size(x))
     return copysign(where(size < 700, 0.5 * (grown + grown / (grown + 1)), _half_of_exp(size)), x)
 
 
 @_in_f64
 def cosh(x: Any, /) -> Any:
+    """Finite for as long as the result fits."""
     grown = exp(size := abs(x))
     return where(size < 700, 0.5 * grown + 0.5 / grown, _half_of_exp(size))
 
 
 @_in_f64
 def asinh(x: Any, /) -> Any:
+    """The inverse of `sinh`, with no overflow on the way."""
     is_large = (size := _size(x)) > _LARGE
     rest = where(is_large, size, size + size * size / (1 + sqrt(1 + size * size)))
     return copysign(where(is_large, log(size) + math.log(2), log1p(rest)), x)
@@ -128,18 +134,21 @@ def asinh(x: Any, /) -> Any:
 
 @_in_f64
 def acosh(x: Any, /) -> Any:
+    """The inverse of `cosh`, and NaN below 1."""
     above = where(x < 1, math.nan, x - 1)
     return where(x > _LARGE, log(x) + math.log(2), log1p(above + sqrt(above * (above + 2))))
 
 
 @_in_f64
 def atanh(x: Any, /) -> Any:
+    """The inverse of `tanh`, and NaN outside [-1, 1]."""
     size = _size(x)
     return copysign(0.5 * log1p(2 * size / (1 - size)), x)
 
 
 @_in_f64
 def hypot(x1: Any, x2: Any, /) -> Any:
+    """`sqrt(x1**2 + x2**2)`, with no overflow or underflow on the way."""
     # A power of two keeps the squares in range, and rounds nothing.
     larger = maximum(abs(x1), abs(x2))
     scale = where(larger > 2.0**500, 2.0**-600, where(larger < 2.0**-500, 2.0**600, 1.0))
@@ -149,6 +158,7 @@ def hypot(x1: Any, x2: Any, /) -> Any:
 
 @_in_f64
 def logaddexp(x1: Any, x2: Any, /) -> Any:
+    """`log(exp(x1) + exp(x2))`, with no overflow on the way."""
     larger = maximum(x1, x2)
     return where(x1 == x2, 0.5 * x1 + 0.5 * x2 + math.log(2), larger + log1p(exp(minimum(x1, x2) - larger)))
 
@@ -159,6 +169,7 @@ def _bit_cast(x: Placeholder, dtype: Any) -> Any:
 
 @operation
 def nextafter(x1: Any, x2: Any, /) -> Any:
+    """The float next to `x1` in the direction of `x2`."""
     x, to = promoted("nextafter", x1, x2)
     x, to = (astype(each, float_type(x._type)) for each in (x, to))
     start = where(x == 0, copysign(x, to), x)

@@ -46,11 +46,13 @@ def axes_of(x: Placeholder, axis: Any) -> list[int]:
 
 @operation
 def copy(x: Any, /) -> Any:
+    """Return the same elements as an array of their own."""
     return Placeholder(recording.current().graph.copy(as_array(x)._node()))
 
 
 @operation
 def broadcast_to(x: Any, /, shape: Any) -> Any:
+    """Repeat along new leading axes, and along those of extent 1."""
     x = as_array(x)
     return x._view(x._graph().broadcast_to(x._node(), _shape(shape)))
 
@@ -64,18 +66,21 @@ def reshape(x: Any, /, shape: Any, *, copy: bool | None = None) -> Any:
 
 @operation
 def permute_dims(x: Any, /, axes: Any) -> Any:
+    """Axis `i` of the result is axis `axes[i]` of `x`."""
     x = as_array(x)
     return x._view(x._graph().permute_dims(x._node(), axes_of(x, axes)))
 
 
 @operation
 def matrix_transpose(x: Any, /) -> Any:
+    """Swap the last two axes."""
     x = as_array(x)
     return permute_dims(x, (*range(x.ndim - 2), -1, -2))
 
 
 @operation
 def expand_dims(x: Any, /, axis: int = 0) -> Any:
+    """Insert an axis of extent 1."""
     x, axis = as_array(x), operator.index(axis)
     if not -x.ndim - 1 <= axis <= x.ndim:
         raise QuadrantsIndexError(f"{x._graph().describe(x._node())} cannot get a new axis at {axis}")
@@ -84,6 +89,7 @@ def expand_dims(x: Any, /, axis: int = 0) -> Any:
 
 @operation
 def squeeze(x: Any, /, axis: Any = None) -> Any:
+    """Drop these axes of extent 1, or by default all such axes."""
     x = as_array(x)
     axes = [i for i, extent in enumerate(x.shape) if extent == 1] if axis is None else axes_of(x, axis)
     return x._view(x._graph().drop_axes(x._node(), axes))
@@ -91,6 +97,7 @@ def squeeze(x: Any, /, axis: Any = None) -> Any:
 
 @operation
 def flip(x: Any, /, axis: Any = None) -> Any:
+    """Reverse the order along these axes, or by default along all."""
     x = as_array(x)
     axes = axes_of(x, axis)
     return x[tuple(slice(None, None, -1 if each in axes else 1) for each in range(x.ndim))]

@@ -40,6 +40,7 @@ def astype(x: Any, dtype: Any, /, *, copy: bool = True) -> Any:
 
 @operation
 def asarray(obj: Any, /, *, dtype: Any = None) -> Any:
+    """Make an array of a number, a nested list or another array."""
     if isinstance(obj, (list, tuple)):
         obj = np.array(obj)
     owner = recording.current()
@@ -50,30 +51,36 @@ def asarray(obj: Any, /, *, dtype: Any = None) -> Any:
 
 @operation
 def full(shape: Any, fill_value: Any, *, dtype: Any = None) -> Any:
+    """Without `dtype`, the type follows from `fill_value`."""
     return copied(broadcast_to(asarray(fill_value, dtype=dtype), shape))
 
 
 @operation
 def zeros(shape: Any, *, dtype: Any = None) -> Any:
+    """The default type is f64, as in NumPy."""
     return full(shape, 0, dtype=f64 if dtype is None else dtype)
 
 
 @operation
 def ones(shape: Any, *, dtype: Any = None) -> Any:
+    """The default type is f64, as in NumPy."""
     return full(shape, 1, dtype=f64 if dtype is None else dtype)
 
 
 @operation
 def full_like(x: Any, /, fill_value: Any, *, dtype: Any = None) -> Any:
+    """With the shape of `x`, and by default its type."""
     x = as_array(x)
     return full(x.shape, fill_value, dtype=x._type if dtype is None else dtype)
 
 
 @operation
 def zeros_like(x: Any, /, *, dtype: Any = None) -> Any:
+    """With the shape of `x`, and by default its type."""
     return full_like(x, 0, dtype=dtype)
 
 
 @operation
 def ones_like(x: Any, /, *, dtype: Any = None) -> Any:
+    """With the shape of `x`, and by default its type."""
     return full_like(x, 1, dtype=dtype)

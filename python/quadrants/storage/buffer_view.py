@@ -41,6 +41,7 @@ class BufferView:
 
     @classmethod
     def of_all(cls, arr: Any) -> BufferView:
+        """Return a window on the whole of an ndarray."""
         return cls(arr, 0, _viewable(arr).shape[0])
 
     @classmethod
@@ -54,9 +55,11 @@ class BufferView:
 
     @property
     def shape(self) -> tuple[int]:
+        """The window's size, as a tuple of one."""
         return (self.size,)
 
     def get_ndarray(self) -> Any:
+        """Return the whole array behind the window."""
         return self.arr
 
     def subview(self, offset: int, size: int) -> BufferView:

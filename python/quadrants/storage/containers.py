@@ -152,6 +152,7 @@ class Container(_core.Elements, Exchange):
         return self.grad is not None and self.grad._storage is not None
 
     def has_dual(self) -> bool:
+        """Whether `dual` has storage."""
         return self.dual is not None and self.dual._storage is not None
 
     def fill(self, value: Any) -> None:
@@ -243,14 +244,17 @@ class OfMatrices:
 
     @property
     def n(self) -> int:
+        """The rows of an element, or the length of a vector."""
         return self.element_shape[0]
 
     @property
     def m(self) -> int:
+        """The columns of an element, which is 1 for a vector."""
         return (*self.element_shape, 1)[1]
 
     @property
     def ndim(self) -> int:
+        """The rank of an element, and not of the container: 1 or 2."""
         return len(self.element_shape)
 
 
@@ -265,10 +269,12 @@ class Field(Container):
 
     @functools.cached_property
     def shape(self) -> tuple[int, ...]:  # type: ignore[override]
+        """The extents, without those of an element. It raises until the field is placed."""
         return self._placed_grid().shape
 
     @functools.cached_property
     def snode(self) -> SNode:
+        """The node that stands for this field in its tree."""
         from quadrants.storage import snode
 
         return snode.leaf_of(self._leaves()[0])
@@ -277,6 +283,7 @@ class Field(Container):
         state.require_program().new_fields.add(self)
 
     def parent(self, n: int = 1) -> SNode | None:
+        """Return the node `n` levels above `snode`."""
         return self._leaves()[0].snode.parent(n)
 
     def _leaves(self) -> list[Field]:
@@ -313,6 +320,7 @@ class Ndarray(Container):
 
     @property
     def element_type(self) -> Any:
+        """The scalar, vector or matrix type of one element."""
         return self._element.type
 
     def _get(self, key: Any) -> Any:

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 
 class ScalarField(Field):
+    """What `qd.field` returns for a scalar type."""
+
     # For a component of a matrix field: all of that field's storage, and the position in its elements. Kernels
     # reach the component through that storage, so that no two of their fields ever share an element.
     _whole: tuple[_core.Storage, int] | None = None
@@ -30,12 +32,15 @@ class ScalarField(Field):
 
 
 class MatrixField(Field, OfMatrices):
+    """What `qd.field` returns for a vector or matrix type."""
+
     def __init__(self, element: Element) -> None:
         super().__init__(element)
         self._components: dict[int, ScalarField] = {}
         self._placed_components: set[ScalarField] | None = None  # if they are placed one by one
 
     def to_numpy(self, keep_dims: bool = False, dtype: Any = None, *, copy: bool | None = True) -> np.ndarray:  # type: ignore[override]
+        """Elements of one column come as vectors, unless `keep_dims` keeps their last axis of 1."""
         array = super().to_numpy(dtype, copy=copy)
         return array.reshape(self.shape + ((self.n, self.m) if keep_dims or self.m > 1 else (self.n,)))
 

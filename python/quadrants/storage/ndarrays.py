@@ -14,16 +14,22 @@ from quadrants.types.structs import StructType
 
 
 class ScalarNdarray(Ndarray):
+    """What `qd.ndarray` returns for a scalar type."""
+
     def __init__(self, dtype: Any, arr_shape: Any) -> None:
         _allocate(self, Element(resolve(dtype)), Grid.of(arr_shape))
 
 
 class VectorNdarray(Ndarray, OfMatrices):
+    """What `qd.ndarray` returns for a vector type."""
+
     def __init__(self, n: int, dtype: Any, shape: Any) -> None:
         _allocate(self, Element.of(MatrixType((n,), dtype)), Grid.of(shape))
 
 
 class MatrixNdarray(Ndarray, OfMatrices):
+    """What `qd.ndarray` returns for a matrix type."""
+
     def __init__(self, n: int, m: int, dtype: Any, shape: Any) -> None:
         _allocate(self, Element.of(MatrixType((n, m), dtype)), Grid.of(shape))
 

@@ -34,6 +34,7 @@ class Axis(NamedTuple):
 
 
 def axes(*numbers: int) -> list[Axis]:
+    """Name axes by number for `dense`: `qd.axes(0, 1)` is `qd.ij`."""
     if not all(0 <= operator.index(number) < MAX_RANK for number in numbers):
         raise QuadrantsRuntimeError(f"axes are numbered from 0 to {MAX_RANK - 1}, but these are {numbers}")
     return [Axis(operator.index(number)) for number in numbers]
@@ -53,6 +54,8 @@ def _unsupported(name: str, kind: str = "sparse") -> Any:
 
 
 class SNode:
+    """A level of a tree that lays fields out in memory. Trees start at `qd.root` or a `FieldsBuilder`."""
+
     def __init__(self, parent: SNode | None, dims: Iterable[tuple[int, int]] = (), leaf: Grid | None = None) -> None:
         self._parent = parent
         self._dims: list[tuple[int, int]] = [*(parent._dims if parent else ()), *dims]  # axis and extent, from the root
@@ -75,9 +78,11 @@ class SNode:
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """The extents of a field that is placed here."""
         return self._grid().shape
 
     def parent(self, n: int = 1) -> SNode | None:
+        """Return the node `n` levels up, or None beyond the root."""
         if n < 0:
             raise ValueError(f"parent() takes a number of levels, not {n}")
         return self if n == 0 else self._parent and self._parent.parent(n - 1)
@@ -139,6 +144,7 @@ class SNode:
         self._place_derivatives("grad")
 
     def lazy_dual(self) -> None:
+        """As `lazy_grad`, for the duals of forward mode."""
         self._place_derivatives("dual")
 
     def deactivate_all(self) -> None:
@@ -188,6 +194,7 @@ class FieldsBuilder(SNode):
         self.finalized, self._lease = True, None
 
     def finalize(self, raise_warning: bool = True) -> SNodeTree:
+        """Close the tree to further fields, and return an object whose `destroy()` frees it."""
         self._require_open("finalize")
         self.finalized = True
         return SNodeTree(self)

@@ -58,21 +58,26 @@ class StructField(Field):
 
     @property
     def keys(self) -> list[str]:
+        """The members' names, in order."""
         return list(self._members)
 
     @property
     def methods(self) -> Mapping[str, Any]:
+        """The funcs of the struct type, by name."""
         return self._methods
 
     @functools.cached_property
     def layout(self) -> tuple[int, ...] | None:  # type: ignore[override]
+        """The axes from the slowest in memory, or None if that is their own order."""
         return self._placed_grid().layout
 
     @functools.cached_property
     def dtype(self) -> DataType:  # type: ignore[override]
+        """The scalar type of the first member."""
         return self._leaf_fields[0].dtype
 
     def get_member_field(self, key: str) -> Field:
+        """Return a member's field, whatever its name."""
         if key not in self._members:
             hint = did_you_mean(key, self._members)
             raise KeyError(f"this struct field has no member {key!r}; it has {', '.join(self._members)}{hint}")
@@ -141,12 +146,15 @@ class StructField(Field):
             memory.set_element(index, converted)
 
     def has_grad(self) -> bool:
+        """Whether any member has a gradient with storage."""
         return any(leaf.has_grad() for leaf in self._leaves())
 
     def has_dual(self) -> bool:
+        """Whether any member has a dual with storage."""
         return any(leaf.has_dual() for leaf in self._leaves())
 
     def fill(self, value: Any) -> None:
+        """Set every element from a struct, a dict, or one value for all members."""
         if (trace := state.thread.trace) is not None:
             trace.array(self).fill(value)
             return
@@ -156,9 +164,11 @@ class StructField(Field):
             memory.fill(converted)
 
     def to_numpy(self, *, copy: bool | None = True) -> dict[str, Any]:  # type: ignore[override]
+        """Return a dict with an array for each member."""
         return self._mapped(lambda leaf: leaf.to_numpy(copy=copy))
 
     def from_numpy(self, array: Any) -> None:
+        """Copy in from anything that gives an array for each member's name."""
         # A view of one member must be read before another is written over it.
         hosts = [leaf._host("from_numpy") for leaf in self._leaves()]
         own = [memory.elements() for memory in hosts if isinstance(memory, HostMemory)]
@@ -168,13 +178,16 @@ class StructField(Field):
             leaf.from_numpy(part)
 
     def to_torch(self, device: Any = None, *, copy: bool | None = True) -> dict[str, Any]:  # type: ignore[override]
+        """Return a dict with a tensor for each member."""
         return self._mapped(lambda leaf: leaf.to_torch(device=device, copy=copy))
 
     def from_torch(self, tensor: Any) -> None:
+        """Copy in from a dict with a tensor for each member."""
         for leaf, part in [(leaf, pytorch.unshared(part)) for leaf, part in self._picked(tensor)]:
             leaf.from_torch(part)
 
     def copy_from(self, other: Any) -> None:
+        """Copy from a struct field with the same members and shape."""
         if not isinstance(other, StructField):
             raise TypeError(f"copy_from needs a struct field, not {type(other).__name__}")
         pairs = list(self._paired(other._mapped(lambda leaf: leaf)))

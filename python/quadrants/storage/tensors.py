@@ -18,16 +18,26 @@ from quadrants.types.structs import StructType
 
 
 class Backend(enum.IntEnum):
+    """What `qd.tensor` allocates: a field, whose shape is compiled in, or an ndarray."""
+
     FIELD = 0
     NDARRAY = 1
 
 
 def _attribute(name: str) -> Any:
-    return property(lambda self: getattr(self._impl, name))
+    def get(self: Tensor) -> Any:
+        """That of the wrapped container."""
+        return getattr(self._impl, name)
+
+    return property(get)
 
 
 def _method(name: str) -> Any:
-    return lambda self, *args, **kwargs: getattr(self._impl, name)(*args, **kwargs)
+    def call(self: Tensor, *args: Any, **kwargs: Any) -> Any:
+        """As on the wrapped container."""
+        return getattr(self._impl, name)(*args, **kwargs)
+
+    return call
 
 
 class Tensor:
@@ -52,6 +62,7 @@ class Tensor:
 
     @functools.cached_property
     def grad(self) -> Tensor | None:
+        """The gradient as a tensor, or None."""
         return None if self._impl.grad is None else wrap(self._impl.grad)
 
     def __getitem__(self, key: Any) -> Any:
@@ -67,15 +78,18 @@ class Tensor:
         return getattr(self._impl, method)(**options)
 
     def to_numpy(self, dtype: Any = None, *, copy: bool | None = True) -> Any:
+        """As on the wrapped container, but with the shape that an ndarray would give."""
         return self._exported("to_numpy", copy=copy, **({} if dtype is None else {"dtype": dtype}))
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         return self.to_numpy(dtype, copy=copy)
 
     def to_torch(self, device: Any = None, *, copy: bool | None = True) -> Any:
+        """As on the wrapped container, but with the shape that an ndarray would give."""
         return self._exported("to_torch", device=device, copy=copy)
 
     def copy_from(self, other: Tensor | Container) -> None:
+        """Copy from a tensor or a container of the same backend."""
         source = other if isinstance(other, Tensor) else Tensor(other)
         if source._backend is not self._backend:
             raise TypeError(f"copy_from needs the backend {self._backend.name}, not {source._backend.name}")
@@ -89,10 +103,14 @@ class Tensor:
 
 
 class VectorTensor(Tensor):
+    """What `qd.tensor` and `qd.wrap` return when the elements are vectors."""
+
     element_shape = _attribute("element_shape")
 
 
 class MatrixTensor(Tensor):
+    """What `qd.tensor` and `qd.wrap` return when the elements are matrices."""
+
     element_shape = _attribute("element_shape")
 
 

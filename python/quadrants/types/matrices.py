@@ -39,27 +39,34 @@ class MatrixType:
 
     @property
     def dtype(self) -> DataType | None:
+        """The scalar type under the current defaults, or None if it is open."""
         return None if self.element is None else resolve(self.element)
 
     @property
     def ndim(self) -> int:
+        """1 for a vector, and 2 for a matrix."""
         return len(self.shape)
 
     @property
     def n(self) -> Any:
+        """The number of rows, or a vector's length."""
         return self.shape[0]
 
     @property
     def m(self) -> Any:
+        """The number of columns, which is 1 for a vector."""
         return self.shape[1] if self.ndim == 2 else 1
 
     def get_shape(self) -> tuple[Any, ...]:
+        """`(n,)` for a vector, and `(n, m)` for a matrix."""
         return self.shape
 
     def admits(self, shape: tuple[int, ...]) -> bool:
+        """Whether a value of this shape has the rank, and each size that is not open."""
         return len(shape) == self.ndim and all(own in (None, size) for own, size in zip(self.shape, shape, strict=True))
 
     def packed(self) -> MatrixType:
+        """Return this type without `unpacked`."""
         return MatrixType(self.shape, self.element) if self.unpacked else self
 
     def _require_packed(self) -> None:
@@ -80,18 +87,21 @@ class MatrixType:
         return matrix.build(self.shape, entries * math.prod(self.shape) if len(entries) == 1 else entries, self.element)
 
     def field(self, shape: Any = None, *more: Any, **options: Any) -> Any:
+        """`qd.field`, with elements of this type."""
         from quadrants.storage import field
 
         self._require_packed()
         return field(self, shape, *more, **options)
 
     def ndarray(self, shape: Any, **options: Any) -> Any:
+        """`qd.ndarray`, with elements of this type."""
         from quadrants.storage import ndarray
 
         self._require_packed()
         return ndarray(self, shape, **options)
 
     def tensor(self, shape: Any, **options: Any) -> Any:
+        """`qd.tensor`, with elements of this type."""
         from quadrants.storage import tensor
 
         self._require_packed()
@@ -99,12 +109,15 @@ class MatrixType:
 
 
 def vector(n: int | None = None, dtype: Any = None, unpacked: bool = False) -> MatrixType:
+    """Make a vector type, to call or to annotate with. An `unpacked` one is a statically indexed member of a struct."""
     return MatrixType((n,), dtype, unpacked)
 
 
 def matrix(n: int | None = None, m: int | None = None, dtype: Any = None) -> MatrixType:
+    """Make the type of matrices with `n` rows and `m` columns. In an annotation, None leaves a part open."""
     return MatrixType((n, m), dtype)
 
 
 def is_tensor(dtype: Any) -> bool:
+    """Whether this is a vector or matrix type. It has nothing to do with `qd.Tensor`."""
     return isinstance(dtype, MatrixType)

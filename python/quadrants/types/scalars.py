@@ -33,6 +33,7 @@ class DataType:
 
     @functools.cached_property
     def numpy(self) -> np.dtype:
+        """The dtype in NumPy, which for bf16 and FP8 is that of ml_dtypes."""
         if self.numpy_name in np.sctypeDict:
             return np.dtype(self.numpy_name)
         import ml_dtypes  # Only a program that uses its types waits for it.
@@ -46,6 +47,7 @@ class DataType:
         return self.name
 
     def to_string(self) -> str:
+        """Return the short name, such as "f32"."""
         return self.name
 
     def __call__(self, value: Any) -> Any:
@@ -145,12 +147,15 @@ def resolve(dtype: Any) -> DataType:
 
 
 def is_real(dtype: Any) -> bool:
+    """Whether this is a scalar float type, FP8 included."""
     return is_scalar_type(dtype) and resolve(dtype) in _FLOATS
 
 
 def is_integral(dtype: Any) -> bool:
+    """Whether this is a scalar integer type, `u1` included."""
     return is_scalar_type(dtype) and not is_real(dtype)
 
 
 def is_signed(dtype: Any) -> bool:
+    """Whether this is a scalar type with negative values: a signed integer or a float."""
     return is_scalar_type(dtype) and resolve(dtype).name[0] != "u"

@@ -63,6 +63,7 @@ class StructType:
         return structs.of_type(self, given | kwargs)
 
     def field(self, shape: Any = None, **options: Any) -> Any:
+        """`qd.field`, with elements of this type."""
         from quadrants.lang.structs import Struct
 
         return Struct.field(self.members, self.methods, shape, **options)
@@ -74,4 +75,5 @@ def is_value_type(kind: Any) -> bool:
 
 
 def struct(**members: Any) -> StructType:
+    """Make a struct type, with a keyword and a type for each member."""
     return StructType(members)
