@@ -10,10 +10,10 @@ from quadrants.lang.exception import QuadrantsSyntaxError
 __all__ = ["do_while", "parallel", "parallel_context"]
 
 
-def do_while(flag: Any) -> bool:
-    """`while qd.graph.do_while(flag):` runs its body once, and again for as long as `flag` is then not 0.
+def do_while(condition: Any) -> bool:
+    """`while qd.graph.do_while(flag):` runs its body once, and again for as long as the flag is then not 0.
 
-    `flag` is an i32 array of rank 0. The loops in the body stay parallel.
+    The flag is an i32 array of rank 0. The loops in the body stay parallel.
     """
     raise QuadrantsSyntaxError("qd.graph.do_while(flag) must be the whole condition of a `while` in a kernel")
 

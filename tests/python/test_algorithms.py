@@ -219,6 +219,19 @@ def test_wrong_sizes_and_shared_buffers_fail_clearly():
     same = np.arange(9, dtype=np.float32)
     attempt("'arr' and 'out' of qd.algorithms.select must be different arrays", arr=same, out=same)
     np.testing.assert_array_equal(same, np.arange(9))
+    flags = np.ones(9, np.int32)
+    attempt("'flags' and 'num_out' of qd.algorithms.select must be different arrays", flags=flags, count=flags)
+
+
+@pytest.mark.parametrize(
+    ("first", "second"), [(0, 1), (1, 2), (2, 4), rarely(0, 2), rarely(0, 3), rarely(1, 3), rarely(2, 3)]
+)
+def test_no_two_arrays_of_a_sort_may_be_the_same(first, second):
+    roles = ["keys", "tmp_keys", "values", "tmp_values", "scratch"]
+    arrays = [numbers(np.uint32, algorithms.sort_scratch_slots(4), seed) for seed in range(5)]
+    arrays[second] = arrays[first]
+    with pytest.raises(qd.QuadrantsAssertionError, match=f"'{roles[first]}' and '{roles[second]}' of .* different"):
+        sort_pairs(*arrays, np.array(4, np.int32), 16)
 
 
 @pytest.mark.qd(include=qd.cpu)

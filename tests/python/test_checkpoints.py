@@ -2,9 +2,11 @@
 
 import enum
 
+import numpy as np
 import pytest
 
 import quadrants as qd
+from quadrants import algorithms
 from quadrants.lang import state
 from test_graphs import Array, Flag, on_device
 
@@ -133,6 +135,26 @@ def test_a_skipped_check_does_not_stand_for_a_later_one(qd_arch):
 
     with pytest.raises(IndexError, match="index 9 is out of bounds"):
         twice.resume(qd.ndarray(qd.i32, 4), 9, on_device(0), from_checkpoint=1)
+
+
+def test_a_resumed_launch_skips_earlier_algorithms_whole(qd_arch):
+    @qd.kernel(graph=True, checkpoints=True)
+    def summarise(x: Array, spare: Array, total: Array, least: Array, scratch: Array, flag: Flag):
+        algorithms.sort(x, spare, None, None, scratch, 3, qd.i32, False, 32, 1)
+        algorithms.reduce_add(x, total, scratch, 3, qd.i32, 1)
+        with qd.graph.parallel_context():
+            with qd.graph.parallel():
+                algorithms.reduce_min(x, least, scratch, 3, qd.i32, 1)
+        with qd.checkpoint(0, yield_on=flag):
+            algorithms.exclusive_scan_add(x, x, scratch, 3, qd.i32, 1)
+
+    x, spare, total, least = (np.int32([7, -2, 4]) for _ in range(4))
+    arrays = x, spare, total, least, np.empty(algorithms.sort_scratch_slots(3), np.uint32)
+    assert summarise(*arrays, on_device(1)).yielded
+    assert x.tolist() == [0, -2, 2]
+    x[2] = -9
+    assert not summarise.resume(*arrays, on_device(0), from_checkpoint=0).yielded
+    assert (x.tolist(), total[0], least[0]) == ([0, 0, -2], 9, -2)
 
 
 def test_the_label_cannot_be_passed_to_a_plain_call():

@@ -64,7 +64,7 @@ def test_any_value_but_zero_repeats_and_a_flag_may_be_on_the_host(qd_arch):
     @qd.kernel(graph=True)
     def shift_out(bits: Flag) -> qd.i32:
         rounds = 0
-        while qd.graph_do_while(bits):
+        while qd.graph_do_while(condition=bits):
             bits[None] <<= 4
             rounds += 1
         return rounds

@@ -43,7 +43,7 @@ class Call:
             raise QuadrantsTypeError(f"'n' of {self.name} must be an integer")
         self.n = self._given.cast(i32)
         self._lengths: list[tuple[str, TracedArray, Any]] = []
-        self._distinct: list[tuple[str, TracedArray, TracedArray]] = []
+        self._may_overlap = 0
 
     def _traced(self, role: str, value: Any) -> TracedArray:
         array = self._trace.array(value) if isinstance(value, Container) else value
@@ -95,8 +95,9 @@ class Call:
         if self._trace.differentiates and any(is_real(array.dtype) for array in arrays):
             raise QuadrantsCompilationError(f"{self.name} of floats has no gradient; call it in a kernel of its own")
 
-    def keep_apart(self, roles: str, source: TracedArray, target: TracedArray) -> None:
-        self._distinct.append((roles, source, target))
+    def allow_overlap(self) -> None:
+        """Among the arrays taken so far. Each later one is written, and must be apart from all the others."""
+        self._may_overlap = len(self._lengths)
 
     def check_lengths(self) -> None:
         given = self._given
@@ -110,17 +111,22 @@ class Call:
 
     def check_apart(self) -> None:
         """Addresses arrive at launch, so one thread changes the target for a moment and looks at the source."""
-        for roles, source, target in self._distinct:
-            with control.when((self.n > 0) & (self.length_of(target) > 0)):
-                watched, changed = _first_scalar(source[0]), _first_scalar(target[0])
-                if watched.dtype is not changed.dtype or watched.dtype.bits not in UNSIGNED:
-                    continue
-                word = UNSIGNED[watched.dtype.bits]
-                before, kept = ops.bit_cast(watched, word), changed.read()
-                expr.store(changed, ops.bit_cast(~before, changed.dtype))
-                after = ops.bit_cast(atomics.volatile_load(watched), word)
-                expr.store(changed, kept)
-                control.fail_if(after != before, f"{roles} of {self.name} must be different arrays")
+        for place, (role, target, _) in enumerate(self._lengths):
+            if place >= self._may_overlap:
+                for earlier, source, _ in self._lengths[:place]:
+                    self._probe(f"'{earlier}' and '{role}'", source, target)
+
+    def _probe(self, roles: str, source: TracedArray, target: TracedArray) -> None:
+        with control.when(ops.min(self.n, self.length_of(source), self.length_of(target)) > 0):
+            watched, changed = _first_scalar(source[0]), _first_scalar(target[0])
+            if watched.dtype is not changed.dtype or watched.dtype.bits not in UNSIGNED:
+                return
+            word = UNSIGNED[watched.dtype.bits]
+            before, kept = ops.bit_cast(watched, word), changed.read()
+            expr.store(changed, ops.bit_cast(~before, changed.dtype))
+            after = ops.bit_cast(atomics.volatile_load(watched), word)
+            expr.store(changed, kept)
+            control.fail_if(after != before, f"{roles} of {self.name} must be different arrays")
 
     def check(self) -> None:
         self.check_lengths()

@@ -39,10 +39,9 @@ class _Selection(scanning.Scan):
     def __init__(self, call: Call, arr: Any, flags: Any, out: Any, num_out: Any) -> None:
         self.combine, self.identity = ADD, ops.cast(0, i32)
         self._arr, self._flags = call.array("arr", arr), call.integers("flags", flags)
+        call.allow_overlap()
         self._out, self._num_out = call.array("out", out, 0), call.integers("num_out", num_out, 1, 32)
         self._room = call.length_of(self._out)
-        call.keep_apart("'arr' and 'out'", self._arr, self._out)
-        call.keep_apart("'flags' and 'out'", self._flags, self._out)
 
     def term(self, i: Expr) -> Expr:
         return (self._flags[i] != 0).cast(i32)
@@ -125,8 +124,8 @@ def reduce_by_key_add(
     dtype = call.number_type(value_dtype)
     if dtype.bits != 32:
         raise QuadrantsTypeError(f"{call.name} sums 32-bit values, not {dtype}")
-    keys = [call.scalars("keys_in", keys_in), call.scalars("keys_out", keys_out, 0)]
-    values = [call.scalars("values_in", values_in, dtype=dtype), call.scalars("values_out", values_out, 0, dtype)]
-    call.keep_apart("'keys_in' and 'keys_out'", *keys)
-    call.keep_apart("'values_in' and 'values_out'", *values)
+    keys, values = [call.scalars("keys_in", keys_in)], [call.scalars("values_in", values_in, dtype=dtype)]
+    call.allow_overlap()
+    keys.append(call.scalars("keys_out", keys_out, 0))
+    values.append(call.scalars("values_out", values_out, 0, dtype))
     scanning.run(call, _Runs(keys, values, call.integers("num_runs", num_runs, 1, 32)), scratch)

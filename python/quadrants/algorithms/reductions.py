@@ -33,9 +33,9 @@ def _reduction(monoid: Monoid) -> Callable[..., None]:
         call = Call(name, n, log256_max_n)
         dtype = call.number_type(dtype)
         arr, out = call.scalars("arr", arr, dtype=dtype), call.scalars("out", out, 1, dtype)
-        call.check()
-        total = control.variable(monoid.identity(ops.cast(0, dtype)))
-        with control.bounds_checks(False):
+        with control.one_step(), control.bounds_checks(False):
+            call.check_lengths()
+            total = control.variable(monoid.identity(ops.cast(0, dtype)))
             with control.parallel_for(call.n) as i:
                 getattr(atomics, f"atomic_{monoid.name}")(total, arr[i])
             expr.store(out[0], total)
@@ -74,6 +74,7 @@ def _exclusive_scan(monoid: Monoid) -> Callable[..., None]:
         call = Call(name, n, log256_max_n)
         dtype = call.number_type(dtype)
         arr, out = call.scalars("arr", arr, dtype=dtype), call.scalars("out", out, dtype=dtype)
+        call.allow_overlap()
         scanning.run(call, _Exclusive(monoid, arr, out), scratch)
 
     function.__name__ = function.__qualname__ = name

@@ -191,7 +191,7 @@ def run(call: Call, scan: Scan, scratch: Any) -> None:
     slots = scratch_slots(call.n, len(_words_of(scan.identity)))
     scratch = call.integers("scratch", scratch, slots, scan.identity.dtype.bits)
     call.refuse_gradients()
-    with control.bounds_checks(False):
+    with control.one_step(), control.bounds_checks(False):
         if not is_on_gpu():
             call.check()
             _scan_in_chunks(scan, call.n, scratch)

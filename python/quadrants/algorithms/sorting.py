@@ -39,16 +39,13 @@ def sort(
     if operator.index(end_bit) % (2 * BITS) or not 0 < end_bit <= dtype.bits:
         raise QuadrantsCompilationError(f"end_bit must be a multiple of 16, from 16 to {dtype.bits}, not {end_bit}")
     sources, targets = [call.scalars("keys", keys, dtype=dtype)], [call.scalars("tmp_keys", tmp_keys, dtype=dtype)]
-    call.keep_apart("'keys' and 'tmp_keys'", sources[0], targets[0])
     if has_values:
         sources.append(call.scalars("values", values))
         targets.append(call.scalars("tmp_values", tmp_values, dtype=sources[1].dtype))
-        call.keep_apart("'values' and 'tmp_values'", sources[1], targets[1])
-        call.keep_apart("'tmp_keys' and 'tmp_values'", *targets)
     scratch = call.integers("scratch", scratch, sort_scratch_slots(call.n), 32)
     call.refuse_gradients()
     first = Pass(call.n, sources, targets)
-    with control.bounds_checks(False):
+    with control.one_step(), control.bounds_checks(False):
         call.check()
         if is_on_gpu():
             gpu_sort.OneSweep(first, end_bit, scratch).run()

@@ -44,6 +44,20 @@ def parallel_for(count: Any, block_dim: int | None = None) -> Iterator[Expr]:
 
 
 @contextlib.contextmanager
+def one_step() -> Iterator[None]:
+    """A resumed launch skips all of these top-level statements or none, as it does a parallel context."""
+    trace = state.require_trace()
+    if not trace.frames[0].source.has_checkpoints or trace.open_overlaps:
+        yield
+        return
+    trace.builder.begin_fork()
+    trace.builder.begin_section()
+    yield
+    trace.builder.end_stage()
+    trace.builder.end_stage()
+
+
+@contextlib.contextmanager
 def forever() -> Iterator[None]:
     state.builder().begin_loop()
     yield

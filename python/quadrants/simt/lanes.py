@@ -7,7 +7,7 @@ from typing import Any
 
 from quadrants.lang import expr, ops
 from quadrants.lang.expr import Expr
-from quadrants.simt.monoids import Combine, Monoid, combined_if
+from quadrants.simt.monoids import Combine, Monoid, combined_if, is_func
 from quadrants.simt.primitives import operation, subgroup_size
 from quadrants.types.scalars import i32, is_real, u1, u32, u64
 
@@ -85,7 +85,10 @@ class Lanes:
         """The first lane gets the result. Operands keep their order."""
         for distance in self._distances:
             other = self.read(value, self.lane ^ distance, 2 * distance)
-            value = combined_if((self.lane ^ distance) < self.count, combine, value, other, value)
+            combines = (self.lane ^ distance) < self.count
+            if is_func(combine):  # The other lanes have operands that are out of order, and nobody needs their results.
+                combines = combines & (self.lane & (2 * distance - 1) == 0)
+            value = combined_if(combines, combine, value, other, value)
         return value
 
     def reduce_all(self, value: Expr, combine: Monoid) -> Expr:

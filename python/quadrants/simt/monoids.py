@@ -44,9 +44,13 @@ OR = Monoid("or", lambda _: 0)
 XOR = Monoid("xor", lambda _: 0)
 
 
+def is_func(combine: Combine) -> bool:
+    return isinstance(getattr(combine, "__func__", combine), Function)
+
+
 def combined_if(condition: Any, combine: Combine, left: Expr, right: Expr, otherwise: Expr) -> Expr:
     """Where `condition` is false an operand may be rubbish, which a user's func must not see: it may have checks."""
-    if not isinstance(getattr(combine, "__func__", combine), Function):
+    if not is_func(combine):
         return ops.select(condition, ops.cast(combine(left, right), otherwise.dtype), otherwise)
     result = control.variable(otherwise)
     with control.when(condition):

@@ -34,7 +34,8 @@ class SharedArray(TracedArray):
 
     def __init__(self, shape: Any, dtype: Any) -> None:
         builder = state.require_trace("qd.simt.block.SharedArray").builder
-        self._shape = tuple(map(operator.index, shape if isinstance(shape, Iterable) else [shape]))
+        has_axes = shape.ndim if isinstance(shape, Expr) else isinstance(shape, Iterable)
+        self._shape = tuple(map(operator.index, shape if has_axes else [shape]))
         element = dtype.shape if isinstance(dtype, MatrixType) else ()
         scalar = resolve(dtype.element if isinstance(dtype, MatrixType) else dtype)
         array = builder.declare_shared("SharedArray", scalar.code, self._shape, element)

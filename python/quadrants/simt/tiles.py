@@ -11,7 +11,7 @@ from quadrants.lang.expr import Expr, RunTimeValue
 from quadrants.lang.function import func
 from quadrants.lang.structs import Struct
 from quadrants.simt.lanes import Lanes
-from quadrants.simt.primitives import is_on_gpu
+from quadrants.simt.primitives import is_on_gpu, subgroup_size
 from quadrants.tracer.arrays import TracedArray, TracedStructField
 from quadrants.types.annotations import Template
 from quadrants.types.scalars import DataType, i32, i64, is_integral, is_real, resolve
@@ -94,7 +94,9 @@ class _TileType:
     @classmethod
     def _of_row(cls, row: Expr) -> Any:
         _require_gpu()
-        if (threads := state.require_trace().block_dim) < cls.SIZE:
+        threads = state.require_trace().block_dim
+        # Slices count lanes from the start of the subgroup, so a second tile in it would load and store nothing.
+        if threads < cls.SIZE or cls.SIZE < min(threads, subgroup_size()):
             raise QuadrantsCompilationError(f"a {cls.__name__} needs block_dim={cls.SIZE}, not {threads}")
         return structs.traced({"r": row}.__getitem__, ["r"], {}, _METHODS)
 

@@ -111,7 +111,7 @@ def do_while(frame: Frame, node: ast.While) -> expr.Expr:
     _require_graph(frame, "qd.graph.do_while")
     if frame.trace.differentiates:
         raise QuadrantsSyntaxError("a do_while cannot be differentiated; repeat the kernel from Python instead")
-    flag = _flag(frame, _arguments(node.test, graph.do_while)["flag"])
+    flag = _flag(frame, _arguments(node.test, graph.do_while)["condition"])
     if not frame.stepper:
         frame.builder.begin_repeat()
     _trace_whole(frame, node, "a do_while; set its flag to 0")
@@ -138,7 +138,9 @@ def _checkpoint(frame: Frame, node: ast.With, cp_id: ast.expr, yield_on: ast.exp
 def _overlapping(frame: Frame, node: ast.With, begin: Callable[[], None]) -> None:
     if _is_marked(frame):
         begin()
+    frame.trace.open_overlaps += 1
     _trace_whole(frame, node, "a parallel section")
+    frame.trace.open_overlaps -= 1
     if _is_marked(frame):
         frame.builder.end_stage()
 

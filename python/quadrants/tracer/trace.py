@@ -54,6 +54,7 @@ class Trace:
         self._trees: set[snode.FieldsBuilder] = set()
         self.checkpoint_labels: dict[int, Any] = {}  # by number
         self.has_parallel_streams = False
+        self.open_overlaps = 0  # parallel contexts and sections
         self.warnings: dict[str, None] = {}
         # These three are for `fastcache`.
         self.inlined: dict[int, source.Source] = {}  # by the id of the Python function

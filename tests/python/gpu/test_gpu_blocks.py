@@ -287,6 +287,16 @@ def test_last_block_to_finish_sees_what_the_others_wrote_before_a_fence():
     assert state.tolist() == [300, 32 * sum(range(300))]
 
 
+def test_shared_array_needs_a_static_shape():
+    @qd.kernel
+    def declare(n: qd.i32):
+        for _ in range(n):
+            qd.simt.block.SharedArray(n, qd.f32)
+
+    with pytest.raises(qd.QuadrantsTypeError, match="known only at run time"):
+        declare(4)
+
+
 def test_shared_array_is_refused_outside_a_parallel_loop():
     @qd.kernel
     def misplaced():

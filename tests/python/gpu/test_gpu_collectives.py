@@ -296,6 +296,25 @@ def test_block_collectives_keep_the_order_of_a_funcs_operands():
         np.testing.assert_array_equal(out[:, threads], [running[-1:] * len(running[1:]), running[1:], running[:-1]])
 
 
+def test_a_func_that_checks_its_operands_sees_only_neighbouring_stretches():
+    @qd.func
+    def join(left, right):
+        assert left[1] + 1 == right[0]
+        return qd.Vector([left[0], right[1]])
+
+    @qd.kernel
+    def spans(whole: Array, so_far: Array):
+        qd.loop_config(block_dim=128)
+        for i in whole:
+            whole[i] = block.reduce_all(qd.Vector([i, i]), 128, join, qd.math.ivec2)[1]
+            so_far[i] = block.inclusive_scan(qd.Vector([i, i]), 128, join, qd.math.ivec2)[0]
+
+    whole, so_far = np.zeros((2, 227), np.int32)
+    spans(whole, so_far)
+    assert whole.tolist() == [127] * 128 + [226] * 99
+    assert so_far.tolist() == [0] * 128 + [128] * 99
+
+
 def test_radix_rank():
     @qd.kernel
     def rank(keys: Array, out: Array):

@@ -107,6 +107,16 @@ def test_each_pivot_is_floored_at_its_own_lanes_eps():
     np.testing.assert_array_equal(out, np.diag(np.arange(1, 17)))
 
 
+def test_a_subgroup_cannot_hold_several_tiles():
+    @qd.kernel
+    def fill(a: Array):
+        for batch, _ in qd.ndrange(a.shape[0], 16):
+            a[batch, 0:16, 0:16] = Tile16x16.eye()
+
+    with pytest.raises(qd.QuadrantsCompilationError, match="needs block_dim=16, not 128"):
+        fill(np.zeros((8, 16, 16), np.float32))
+
+
 def test_misuse_is_refused_while_compiling():
     @qd.kernel
     def misuse(a: Array, case: qd.template()):
