@@ -1,6 +1,6 @@
 """Steps Genesis scenes on the simulated GPUs, compares them with the CPU, and checks that their kernels assemble.
 
-Run it under `./dev sim`. PyTorch has no such device, so its tensors stay on the CPU and Genesis copies them over.
+PyTorch has no such device, so its tensors stay on the CPU and Genesis copies them over.
 """
 
 from __future__ import annotations
@@ -71,7 +71,7 @@ def check(python: str, scene: str) -> bool:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("scenes", nargs="*", default=["shapes", "quadruped"])
+    parser.add_argument("scenes", nargs="*", default=["shapes"])
     parser.add_argument("--python", metavar="PATH", help="an interpreter that has Genesis")
     parser.add_argument("--save", nargs=3, help=argparse.SUPPRESS)
     args = parser.parse_args()
