@@ -157,3 +157,23 @@ def test_a_failed_assertion_leaves_the_earlier_systems_whole():
     with pytest.raises(AssertionError):
         settle_some(*arrays)
     np.testing.assert_array_equal(arrays, expected)
+
+
+@pytest.mark.qd(include=["cpu"], cpu_max_num_threads=4)
+@pytest.mark.filterwarnings("ignore:.*runs serially")
+@pytest.mark.parametrize("scales", [False, True])
+def test_a_loop_that_runs_serially_does_so_for_all_its_arrays(scales):
+    @qd.kernel
+    def accumulate(x: Array, tally: Array, bins: Array):
+        for i, j in qd.ndrange((1, x.shape[0]), x.shape[1]):
+            x[i, j] = x[i - 1, j] + x[i, j]
+            if qd.static(scales):
+                tally[bins[i, j]] *= 3
+            else:
+                tally[bins[i, j]] = tally[bins[i, j]] + 1
+
+    x, tally, bins = state(43), np.ones(PARTS, np.int32), state(43)
+    expected, counts = x.cumsum(axis=0), np.bincount(bins[1:].ravel())
+    accumulate(x, tally, bins)
+    np.testing.assert_array_equal(x, expected)
+    np.testing.assert_array_equal(tally, np.int32(3) ** counts.astype(np.int32) if scales else counts + 1)

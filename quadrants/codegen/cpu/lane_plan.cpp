@@ -219,11 +219,11 @@ LanePlan LanePlanner::plan_parallel(ir::Value loop) const {
   const ir::MemoryUsage memory = memory_usage(f_, loop, uses_);
   bool lanes_conflict = false;
   for (const auto& [alias_class, usage] : memory.by_class) {
-    if (usage != Usage::Ordered && (usage != Usage::Contended || !options_.in_order)) continue;
-    plan.in_order = true;
-    lanes_conflict |= !memory.owned_in_row.contains(alias_class);
+    plan.in_order |= usage == Usage::Ordered || (usage == Usage::Contended && options_.in_order);
+    lanes_conflict |= usage >= Usage::Contended && !memory.owned_in_row.contains(alias_class);
   }
-  if (lanes_conflict) {
+  // A loop that runs in order does so for all its arrays, and not only for the one that made it.
+  if (plan.in_order && lanes_conflict) {
     plan.lanes = 1;
     plan.why_one_lane = "its iterations may depend on each other, so one thread runs them in order";
   }
