@@ -52,6 +52,7 @@ def loaded(kernel):
 FUNC = "@qd.func\ndef f(y={}):\n    return y * {}\n"
 CLOSURE = "def make(k):\n    @qd.func\n    def f():\n        return k\n    return f\nf = make(?)"
 SOLVER = "@qd.data_oriented\nclass A:\n    k = 1\n    {}\na = A()"
+TRUTH = "def __bool__(self):\n        return ? == 3"
 MUTABLE = "@dataclasses.dataclass(order=True)\nclass D:\n    k: object\n"
 
 # An expression, and settings under which it equals the number that replaces `?`.
@@ -107,11 +108,23 @@ REPLAYED = {
     ),
     "python call": ("qd.static(f(1, by=1))", "def f(x, by):\n    return x * by * ?"),
     "python method": ("qd.static(a.m())", SOLVER.format("def m(self):\n        return ?")),
+    "python call on an object with special methods": (
+        "qd.static(f(a, b=a))",
+        SOLVER.format(TRUTH) + "\ndef f(a, b):\n    return 3 if a and b else 2",
+    ),
     "python call's list": ("qd.static(f())[0]", "def f():\n    return [?]"),
 }
 TRACED = {
     "field": ("F.shape[0]", "F = qd.field(qd.f32, ?)"),
-    "truth": ("(3 if qd.static(a) else 2)", SOLVER.format("def __bool__(self):\n        return ? == 3")),
+    "truth": ("(3 if qd.static(a) else 2)", SOLVER.format(TRUTH)),
+    "truth beside a python call": (
+        "qd.static(f(a)) + (3 if qd.static(a) else 2)",
+        SOLVER.format(TRUTH) + "\ndef f(a):\n    return 0",
+    ),
+    "truth inside an argument": (
+        "qd.static(f(a or None))",
+        SOLVER.format(TRUTH) + "\ndef f(a):\n    return 2 if a is None else 3",
+    ),
     "iteration": ("sum([k for k in a])", SOLVER.format("def __iter__(self):\n        return iter([?])")),
     "int subclass": ("K", "class I(int): pass\nK = I(?)"),
     "enum's property": ("M.p", "class E(enum.Enum):\n    A = 0\n    p = property(lambda self: ?)\nM = E.A"),

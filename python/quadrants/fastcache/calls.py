@@ -97,6 +97,10 @@ class CallLog:
             return "public", name
         raise NotPortableError(f"a Python call involves a {type(value).__name__} that was made while compiling")
 
+    def replays(self, callee: Any) -> bool:
+        """Whether `callee` is written in Python, and any trace that is kept has its calls in the log."""
+        return isinstance(callee, (types.FunctionType, types.MethodType)) and not _needs_no_replay(callee, {})
+
     def call(self, callee: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         if self.obstacle or _needs_no_replay(callee, kwargs):
             return callee(*args, **kwargs)

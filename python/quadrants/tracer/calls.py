@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import functools
 import types
 import warnings
 from collections.abc import Callable
@@ -68,11 +69,14 @@ def _call(frame: Frame, node: ast.Call) -> Any:
     if callee is super and not node.args:
         return super(frame.look_up("__class__"), frame.scopes[0][frame.source.names[0]])
     frame.trace.captures.whole(callee)
+    is_users = not frame.source.is_library or frame.trace.captures.step_of(callee) is not None
+    log = frame.trace.call_log if is_users else None
+    evaluate = functools.partial(_for_replay, frame) if log and log.replays(callee) else frame.value
     if type(callee) is types.FunctionType and callee in atomics.TAKE_A_PLACE and node.args:
         args = [frame.visit(node.args[0]), *expand(frame, node.args[1:])]
     else:
-        args = list(expand(frame, node.args))
-    kwargs = _keywords(frame, node, lambda _, value: frame.value(value))
+        args = list(expand(frame, node.args, evaluate))
+    kwargs = _keywords(frame, node, lambda _, value: evaluate(value))
     if callee is print:
         return text.kernel_print(frame, *args, **kwargs)
     if isinstance(callee, (type, types.BuiltinFunctionType)):
@@ -87,11 +91,15 @@ def _call(frame: Frame, node: ast.Call) -> Any:
             return text.Text(text.pieces_of(args[0]))
         if callee in _READ_FIELDS or isinstance(owner, (list, tuple)):
             frame.trace.captures.fields((args, owner if isinstance(owner, (list, tuple)) else None))
-    is_users = not frame.source.is_library or frame.trace.captures.step_of(callee) is not None
-    log = frame.trace.call_log
-    result = log.call(callee, args, kwargs) if log and is_users else callee(*args, **kwargs)
+    result = log.call(callee, args, kwargs) if log else callee(*args, **kwargs)
     _warn_if_foreign(frame, node, callee)
     return frame.trace.unwrap(result)
+
+
+def _for_replay(frame: Frame, node: ast.expr) -> Any:
+    """Evaluate an argument of a call that the cache makes again, which repeats whatever methods of it the call runs."""
+    value = frame.visit(node)
+    return value if frame.trace.captures.is_opaque(value) else frame.trace.read(value)
 
 
 def _warn_if_foreign(frame: Frame, node: ast.Call, callee: Any) -> None:

@@ -282,6 +282,12 @@ class Captures:
             self._again(a, Test.IDENTICAL, expected=a)
             self._again(b, Test.IDENTICAL, expected=b)
 
+    def is_opaque(self, value: Any) -> bool:
+        """Whether `value` is captured by its identity, and `whole` would guard nothing more."""
+        if (step := self.step_of(value)) is None or self.steps[step].test is not Test.IDENTICAL:
+            return False
+        return not isinstance(value, (collections.abc.Collection, functools.partial))
+
     def whole(self, value: Any) -> None:
         """Guard all of a mutable value, which the trace is about to use as a whole."""
         if (parent := self.step_of(value)) is None or parent in self._whole or isinstance(value, _ARRAYS):

@@ -155,13 +155,13 @@ def _unary(frame: Frame, node: ast.UnaryOp) -> Any:
     return _UNARY[type(node.op)](_widened(operand))
 
 
-def expand(frame: Frame, nodes: Sequence[ast.expr]) -> Iterator[Any]:
+def expand(frame: Frame, nodes: Sequence[ast.expr], evaluate: Callable[[ast.expr], Any] | None = None) -> Iterator[Any]:
     """Yield the values of a list of expressions, some of which may be starred."""
     for node in nodes:
         if isinstance(node, ast.Starred):
             yield from frame.value(node.value)
         else:
-            yield frame.value(node)
+            yield (evaluate or frame.value)(node)
 
 
 def referred(frame: Frame, node: ast.List | ast.Tuple) -> Any:
