@@ -177,3 +177,28 @@ def test_a_loop_that_runs_serially_does_so_for_all_its_arrays(scales):
     accumulate(x, tally, bins)
     np.testing.assert_array_equal(x, expected)
     np.testing.assert_array_equal(tally, np.int32(3) ** counts.astype(np.int32) if scales else counts + 1)
+
+
+def test_lists_with_a_start_and_a_count():
+    @qd.kernel
+    def totals(x: Array, start: Array, count: Array, out: Array):
+        qd.loop_config(serialize=True)
+        for cell in range(out.shape[0]):
+            total = 0
+            for j in range(start[cell], start[cell] + count[cell]):
+                total += x[j] * x[j]
+            out[cell] = total
+
+    count = np.arange(20, dtype=np.int32)
+    start, x, out = count.cumsum(dtype=np.int32) - count, np.arange(190, dtype=np.int32), np.zeros(20, np.int32)
+    totals(x, start, count, out)
+    assert out.tolist() == [(x[first : first + n] ** 2).sum() for first, n in zip(start, count, strict=True)]
+
+
+def test_loops_made_from_short_axes_keep_their_line():
+    @qd.kernel
+    def double(x: Array):
+        for i, j in qd.ndrange(x.shape[0], 2):
+            x[i, j] *= 2
+
+    assert double.explain(np.zeros((9, 2))).loops[0].source.startswith("for i, j")

@@ -52,7 +52,11 @@ int chased_loads(const ir::Function& f, ir::Value loop) {
 }  // namespace
 
 bool is_short_list(const ir::Function& function, ir::Value loop) {
-  return function[loop].op == Op::Loop || function[function.operand(loop, 1)].op == Op::Load;
+  if (function[loop].op == Op::Loop) return true;
+  const auto is_loaded = [&](ir::Value value) { return function[value].op == Op::Load; };
+  const ir::Value end = function.operand(loop, 1);
+  // The second form is a start and a count.
+  return is_loaded(end) || (function[end].op == Op::Add && std::ranges::all_of(function.operands(end), is_loaded));
 }
 
 bool is_batch_of_systems(const ir::Function& function, ir::Value loop, const ir::LaneShapes& shapes) {

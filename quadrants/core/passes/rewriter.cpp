@@ -82,6 +82,7 @@ void Rewriter::copy_as_nest(Value parallel, size_t first_axis) {
   }
   map(body.params[first_axis], b.open_region(std::array{Type::I32})[0]);
   copy_as_nest(parallel, first_axis + 1);
+  b.location = old[parallel].location;
   b.make_control(Op::For, mapped(old.operands(parallel).subspan(2 * first_axis, 2)), b.close_region({b.boolean(true)}));
 }
 
