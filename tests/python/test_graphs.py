@@ -230,7 +230,7 @@ def test_a_failure_in_a_graph_cancels_the_rest(qd_arch):
 
 
 @pytest.mark.qd(include=[qd.cpu, qd.amdgpu])
-def test_ctrl_c_ends_a_loop_that_the_host_steers():
+def test_ctrl_c_ends_a_loop_that_the_host_steers(request):
     @qd.kernel(graph=True)
     def spin(flag: Flag):
         while qd.graph.do_while(flag):
@@ -238,6 +238,8 @@ def test_ctrl_c_ends_a_loop_that_the_host_steers():
 
     spin(on_device(0))
     flag = on_device(1)
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)  # It is ignored in a background job.
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, previous))
     timer = threading.Timer(0.1, signal.raise_signal, [signal.SIGINT])
     with pytest.raises(KeyboardInterrupt):
         timer.start()
